@@ -1,0 +1,9 @@
+//! The containers, handlers and broker access of `rabbit-listener`. Services depend on that crate instead.
+//!
+//! A module imports only those listed before it.
+
+#![deny(missing_docs)]
+
+pub mod message;
+
+pub mod broker;
