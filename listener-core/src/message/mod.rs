@@ -1,11 +1,18 @@
 //! What travels: deliveries, their properties, and how they fail.
 
+mod content;
 mod delivery;
+mod failure;
 mod headers;
 mod outgoing;
 mod properties;
+pub mod stored;
 
+pub use content::{Content, ContentError};
 pub use delivery::{Delivery, DeliveryTag};
+pub(crate) use failure::Class;
+pub use failure::{BoxError, ClassifiedError, Failure, PermanentExt};
 pub use headers::{HeaderValue, Headers};
 pub use outgoing::Outgoing;
 pub use properties::Properties;
+pub use stored::DeadLetterReason;
