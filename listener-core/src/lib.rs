@@ -7,3 +7,5 @@
 pub mod message;
 
 pub mod broker;
+
+pub mod publish;

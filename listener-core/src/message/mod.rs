@@ -7,6 +7,7 @@ mod headers;
 mod outgoing;
 mod properties;
 pub mod stored;
+mod topic;
 
 pub use content::{Content, ContentError};
 pub use delivery::{Delivery, DeliveryTag};
@@ -16,3 +17,4 @@ pub use headers::{HeaderValue, Headers};
 pub use outgoing::Outgoing;
 pub use properties::Properties;
 pub use stored::DeadLetterReason;
+pub use topic::{topic_matches, topics_overlap};
