@@ -1,0 +1,30 @@
+//! The project's commands. Each does all of its own set-up.
+
+mod cargo;
+mod servers;
+mod test;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about)]
+enum Task {
+    /// Run every test against a private RabbitMQ and PostgreSQL, or those at AMQP_URL and DATABASE_URL
+    Test(test::Options),
+    /// Run a private RabbitMQ until Ctrl-C, for running single tests by hand
+    Servers(servers::Options),
+}
+
+fn main() -> std::process::ExitCode {
+    let result = match Task::parse() {
+        Task::Test(options) => test::run(&options),
+        Task::Servers(options) => servers::run(&options),
+    };
+    match result {
+        Ok(()) => std::process::ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            std::process::ExitCode::FAILURE
+        }
+    }
+}
