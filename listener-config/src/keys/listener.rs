@@ -1,0 +1,60 @@
+use super::{COUNT, Key, Kind::*, LARGE_COUNT, general::OBSERVED, key, no_effect};
+
+/// The keys that make sense only for one listener.
+pub(crate) static ONE_LISTENER: &[Key] = &[
+    key("queues", Names, "", "The queues to consume, instead of those in the code."),
+    key("factory", Text, "", "The entry of `factories` to use."),
+];
+
+/// The keys of `listener.simple`, `listener.direct`, `factories.<name>` and `listeners.<id>`.
+#[rustfmt::skip]
+pub(crate) static LISTENER: &[Key] = &[
+    key("concurrency", Concurrency, "1", "The fewest workers. A range also sets `max-concurrency`."),
+    key("consumers-per-queue", Alias("concurrency"), "", ""),
+    key("max-concurrency", COUNT, "", "The most workers. Unset: fixed at `concurrency`."),
+    key("scale-down-delay", Duration, "10s", "How long workers must be spare before they are removed."),
+    key("prefetch", Prefetch, "auto", "Unacknowledged messages per consumer."),
+    key("max-buffered-bytes", Size, "64MB", "What `prefetch: auto` may hold."),
+    key("acknowledge-mode", Choice(&["auto", "manual", "none"]), "auto", "Who settles a message. It is `manual` exactly when the handler takes `Ack`."),
+    key("default-requeue-rejected", Flag, "", "`true` retries without limit, unless `retry.enabled` is `true`. `false` with no `retry` key allows one call."),
+    key("retry.enabled", Flag, "", "`false` allows one call. Unset: on."),
+    key("retry.max-attempts", LARGE_COUNT, "3", "Calls in all, the first included."),
+    key("retry.max-retries", Retries("retry.max-attempts"), "", ""),
+    key("retry.initial-interval", Duration, "1s", "The first wait."),
+    key("retry.multiplier", Multiplier, "2", "The growth from one wait to the next."),
+    key("retry.max-interval", Duration, "10s", "The longest wait. The default rises to a longer `initial-interval`."),
+    key("retry.delay-queues", Flag, "true", "Spend long waits on the broker. Always off with `dead-letter.mode: reject`."),
+    key("dead-letter.mode", Choice(&["republish", "reject"]), "republish", "Publish a copy that says why it failed, or leave it to the queue's dead-letter exchange."),
+    key("dead-letter.queue", Name, "", "The dead-letter queue. Unset: `<queue>.dlq`."),
+    key("dead-letter.exchange", Name, "", "An exchange to publish dead letters to."),
+    key("dead-letter.routing-key", Name, "", "The routing key for that exchange."),
+    key("ordering", Choice(&["strict", "none"]), "", "Whether queue order is kept. Unset: strict with one worker, or on a queue declared single-active-consumer."),
+    key("order-by", OrderBy, "", "Keep order within this key, and run keys in parallel."),
+    key("exclusive", Flag, "false", "Be the queue's only consumer."),
+    key("priority", Whole(i32::MIN as i64, i32::MAX as i64), "", "The consumer's priority."),
+    key("partitions", COUNT, "", "Consume `<queue>.0` to `<queue>.<n - 1>` instead of the one queue."),
+    key("handler-timeout", Duration, "", "The limit on one call. Unset or 0: none."),
+    key("shutdown-timeout", Duration, "20s", "The limit on stopping."),
+    key("force-stop", Flag, "false", "Stop without working through the buffer."),
+    key("auto-startup", Flag, "true", "Start consuming with the service."),
+    key("missing-queues-fatal", Flag, "true", "Fail the start when all of its queues are missing. The default is `false` with `listener.type: direct`."),
+    key("idle-event-interval", Duration, "", "The period of idle events. Unset or 0: none."),
+    key("de-batching-enabled", Flag, "true", "Split a Spring producer's batch into its parts."),
+    key("rate-limit", Rate, "", "The most calls in a period."),
+    key("limit", Text, "", "The entry of `limits` to share."),
+    key("circuit-breaker.enabled", Flag, "false", "Stop calling the handler while it keeps failing."),
+    key("circuit-breaker.failure-threshold", LARGE_COUNT, "10", "Transient failures in a row that open the breaker."),
+    key("circuit-breaker.initial-interval", Period, "1s", "The wait before the first probe."),
+    key("circuit-breaker.max-interval", Period, "10s", "The longest wait between probes. The default rises to a longer `initial-interval`."),
+    key("batch-size", COUNT, "100", "The most messages for a `Batch` handler."),
+    key("transaction-size", Alias("batch-size"), "", ""),
+    key("batch-timeout", Duration, "50ms", "How long a batch waits to fill."),
+    key("consumer-timeout", Period, "30m", "The broker's limit on holding a message, which AMQP does not reveal."),
+    key("max-body-size", Size, "", "The largest body that reaches a handler. Unset: `max-inbound-message-body-size`."),
+    key("max-inflated-size", Size, "100MB", "The largest size to which a compressed body may inflate."),
+    key("inbox-retention", Period, "7d", "How long the inbox remembers a message's id."),
+
+    no_effect("retry.stateless", "attempts are counted in memory or in a header, and a wait holds no worker"),
+    no_effect("consumer-batch-enabled", "a handler gets batches when it takes `Batch`"),
+    no_effect("observation-enabled", OBSERVED),
+];
