@@ -43,3 +43,40 @@ impl Addresses {
         self.silent.lock().retain(|silent| silent != address);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    fn three(shuffle: AddressShuffle) -> Addresses {
+        Addresses::new((1..=3).map(|port| Address { host: "node".to_owned(), port }).collect(), shuffle)
+    }
+
+    fn ports(addresses: &Addresses) -> Vec<u16> {
+        addresses.next_order().iter().map(|address| address.port).collect()
+    }
+
+    #[test]
+    fn in_order_starts_one_further_each_time() {
+        let addresses = three(AddressShuffle::InOrder);
+        assert_eq!([(); 4].map(|()| ports(&addresses)), [[1, 2, 3], [2, 3, 1], [3, 1, 2], [1, 2, 3]]);
+    }
+
+    #[test]
+    fn random_gives_every_order() {
+        let addresses = three(AddressShuffle::Random);
+        assert_eq!((0..500).map(|_| ports(&addresses)).collect::<BTreeSet<_>>().len(), 6);
+    }
+
+    #[test]
+    fn a_silent_address_comes_last_until_it_answers() {
+        let addresses = three(AddressShuffle::None);
+        addresses.went_silent(&addresses.all[1]);
+        addresses.went_silent(&addresses.all[0]);
+        assert_eq!(ports(&addresses), [3, 2, 1]);
+        addresses.answered(&addresses.all[0]);
+        assert_eq!(ports(&addresses), [1, 3, 2]);
+    }
+}

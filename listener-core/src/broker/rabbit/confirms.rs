@@ -92,3 +92,44 @@ impl Waiting {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::message::DeliveryTag;
+
+    const UNROUTABLE: Option<BrokerErrorKind> = Some(BrokerErrorKind::Unroutable);
+
+    fn message(key: &str, header: &str) -> Outgoing {
+        let mut message = Outgoing { routing_key: key.to_owned(), mandatory: true, ..Outgoing::default() };
+        message.properties.headers.insert(header.to_owned(), true.into());
+        message
+    }
+
+    /// Returns one message, and then confirms all with one ack.
+    fn outcomes<const N: usize>(sent: [Outgoing; N], returned: Outgoing) -> [Option<BrokerErrorKind>; N] {
+        let mut confirms = Confirms::default();
+        let outcomes = sent.map(|message| confirms.expect(message));
+        let Outgoing { exchange, routing_key, properties, body, .. } = returned;
+        let (tag, queue) = (DeliveryTag(0), "".into());
+        confirms.returned(&Delivery { tag, queue, exchange, routing_key, redelivered: false, properties, body });
+        confirms.answered(N as u64, true, true);
+        outcomes.map(|mut outcome| outcome.try_recv().unwrap().err().map(|error| error.kind()))
+    }
+
+    #[test]
+    fn a_return_fails_the_message_that_it_holds() {
+        let sent = [message("a", "x"), message("b", "y"), message("b", "x")];
+        assert_eq!(outcomes(sent, message("b", "x")), [None, None, UNROUTABLE]);
+    }
+
+    #[test]
+    fn a_return_is_recognised_after_the_broker_changed_its_headers() {
+        assert_eq!(outcomes([message("a", "x"), message("b", "BCC")], message("b", "time")), [None, UNROUTABLE]);
+    }
+
+    #[test]
+    fn no_message_that_may_be_the_returned_one_counts_as_safe() {
+        assert_eq!(outcomes([message("a", "x"), message("a", "x")], message("a", "x")), [UNROUTABLE; 2]);
+    }
+}
