@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{
     link::Link,
@@ -31,7 +31,8 @@ pub(super) struct Driver {
     /// Failures that may be another message's fault. They are judged when nothing else is in flight.
     in_doubt: Vec<(u64, Job, BrokerError)>,
     last_sent: Instant,
-    /// The wait before the next attempt to connect. A confirm resets it.
+    last_connect: Instant,
+    /// The wait between attempts to connect. The broker's answer to a message resets it.
     pause: Duration,
 }
 
@@ -54,6 +55,7 @@ impl Driver {
             alone: false,
             in_doubt: Vec::new(),
             last_sent: Instant::now(),
+            last_connect: Instant::now(),
             pause: Duration::ZERO,
         }
     }
@@ -148,11 +150,13 @@ impl Driver {
             self.proven = Proven::default();
         }
         if !self.pause.is_zero() {
-            sleep(self.pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+            sleep_until(self.last_connect + self.pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         }
+        line.lock().obstacle.get_or_insert_with(|| "the broker has not opened a channel yet".to_owned());
         let opened = timeout(rules.confirm_timeout, Link::open(broker.clone(), rules.callers.clone())).await;
         let no_answer =
             |_| Err(BrokerError::new(BrokerErrorKind::TimedOut, "the broker did not open a channel in time"));
+        self.last_connect = Instant::now();
         // It grows after a success too, in case the link dies before it confirms anything.
         self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         match opened.unwrap_or_else(no_answer) {
@@ -187,7 +191,7 @@ impl Driver {
             Err(error) if self.alone && blames_a_message(error.kind()) => {
                 // The culprit is known, so what was proven still holds.
                 self.link = None;
-                job.may_have_arrived = job.lost_connections > 0;
+                job.may_have_arrived &= error.kind() != BrokerErrorKind::Invalid;
                 job.fail(error);
             }
             Err(error) => self.in_doubt.push((number, job, error)),

@@ -61,6 +61,7 @@ pub(super) struct Line {
     /// Why nothing is being sent, to explain a timeout.
     pub obstacle: Option<String>,
     last_number: u64,
+    stopped: bool,
 }
 
 pub(super) struct Job {
@@ -95,21 +96,24 @@ impl Pipeline {
         let mut line = self.shared.line.lock();
         line.last_number += 1;
         let number = line.last_number;
-        line.waiting.insert(number, job);
+        if !line.stopped {
+            line.waiting.insert(number, job);
+            let mut driver = self.driver.lock();
+            if driver.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
+                *driver = Some(AbortOnDropHandle::new(tokio::spawn(Driver::new(self.shared.clone()).run())));
+            }
+        }
         drop(line);
         self.shared.arrived.notify_one();
-
-        let mut driver = self.driver.lock();
-        if driver.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
-            *driver = Some(AbortOnDropHandle::new(tokio::spawn(Driver::new(self.shared.clone()).run())));
-        }
         Ticket { shared: &self.shared, number, answer, answered: false }
     }
 
-    /// Ends the driver and its channel. Whoever still waits gets an error.
+    /// Ends the driver and its channel for good. Whoever still waits gets an error.
     pub(super) fn stop(&self) {
+        let mut line = self.shared.line.lock();
+        line.stopped = true;
+        line.waiting.clear();
         self.driver.lock().take();
-        self.shared.line.lock().waiting.clear();
     }
 }
 

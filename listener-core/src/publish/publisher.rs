@@ -1,6 +1,6 @@
 use std::{collections::VecDeque, fmt, sync::Arc, time::Duration};
 
-use listener_config::TemplateSettings;
+use listener_config::{Settings, TemplateSettings};
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
@@ -12,7 +12,7 @@ use super::{
     reply::Callers,
 };
 use crate::{
-    broker::{Broker, BrokerError, DIRECT_REPLY_TO},
+    broker::{Broker, BrokerError, DIRECT_REPLY_TO, RabbitBroker},
     message::Outgoing,
 };
 
@@ -43,6 +43,11 @@ struct Inner {
 }
 
 impl Publisher {
+    /// A publisher for a service with no listeners. It connects at the first message, so this cannot fail.
+    pub fn connect(settings: &Settings) -> Self {
+        Self::with_broker(Arc::new(RabbitBroker::new(settings.connection().clone())), settings.template().clone())
+    }
+
     /// A publisher with connections of its own on any broker, such as a client of the one in memory.
     pub fn with_broker(broker: Arc<dyn Broker>, template: TemplateSettings) -> Self {
         Self::build(broker.clone(), template, Some(broker))
@@ -174,16 +179,20 @@ impl Publisher {
 
     /// Refuses new calls on every clone, waits for those under way, and closes the connection.
     ///
-    /// The containers' publisher needs no closing, and its connection stays theirs.
+    /// On the containers' publisher it does nothing: that one closes when they stop.
     pub async fn close(&self) {
-        let Inner { calls, messages, requests, own_broker, .. } = &*self.inner;
+        let Some(broker) = &self.inner.own_broker else { return };
+        self.inner.calls.close();
+        self.inner.calls.wait().await;
+        self.stop();
+        broker.close().await;
+    }
+
+    /// Fails what is under way and ends the tasks, so that no clone dials again after the broker is closed.
+    pub(crate) fn stop(&self) {
+        let Inner { calls, messages, requests, internal, .. } = &*self.inner;
         calls.close();
-        calls.wait().await;
-        messages.stop();
-        requests.stop();
-        if let Some(broker) = own_broker {
-            broker.close().await;
-        }
+        [messages, requests, internal].into_iter().for_each(Pipeline::stop);
     }
 
     /// Sends exactly this, with no defaults and no hook. It does not wait for a broker that is away, and is not
