@@ -28,11 +28,20 @@ pub struct Overview {
     pub settings: Vec<InForce>,
     /// The same keys with typed values: durations in milliseconds, sizes in bytes, and `null` for unset.
     pub json: Map<String, Value>,
+    /// Those of [`Settings::warnings`](crate::Settings::warnings), and doubts that only the code could settle.
+    pub warnings: Vec<String>,
 }
 
 impl Overview {
-    pub(crate) fn of(tree: &Tree) -> Result<Self, SettingsError> {
+    pub(crate) fn of(tree: &Tree, warnings: &[String]) -> Result<Self, SettingsError> {
         let (mut overview, mut findings) = (Self::default(), Findings::default());
+        overview.warnings = warnings.into();
+        for listener in tree.listeners().filter(|listener| matches!(listener.name.as_str(), "simple" | "direct")) {
+            let (origin, name) = (printable(&listener.origin), &listener.name);
+            overview.warnings.push(format!(
+                "{origin}: listeners.{name} is for a listener whose id is `{name}`. Did you mean listener.{name}?"
+            ));
+        }
         overview.add_all("", &tree.general);
         let Resolved(shared) = Resolved::from_layers(tree, Vec::new(), &mut findings);
         for (key, given) in shared.iter().filter(|(key, _)| !matches!(*key, "queues" | "factory")) {

@@ -158,7 +158,7 @@ impl Settings {
     ///
     /// Attributes in the code are not known here, so a contradiction that only an attribute would settle is an error.
     pub fn overview(&self) -> Result<Overview, SettingsError> {
-        Overview::of(&self.0.bound.tree)
+        Overview::of(&self.0.bound.tree, self.warnings())
     }
 
     /// One message for each entry of `listeners` that matches none of these ids.
