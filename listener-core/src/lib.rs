@@ -6,6 +6,12 @@
 
 pub mod message;
 
+#[allow(dead_code)]
+mod policy;
+
 pub mod broker;
 
 pub mod publish;
+
+#[allow(dead_code, unused_imports)]
+pub mod handler;

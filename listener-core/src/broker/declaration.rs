@@ -28,6 +28,16 @@ pub struct Queue {
     pub arguments: Headers,
 }
 
+impl Queue {
+    /// A quorum queue that never drops a message for being looked at, as our dead-letter queues are declared.
+    /// These arguments are a stored format: the broker refuses a declaration that differs from the first.
+    pub fn keeping(name: impl Into<String>) -> Self {
+        // Not -1, which RabbitMQ 3 takes literally.
+        let arguments = [("x-queue-type", "quorum".into()), ("x-delivery-limit", 1_000_000_000.into())];
+        Self { name: name.into(), exclusive: false, arguments: arguments.map(|(k, v)| (k.to_owned(), v)).into() }
+    }
+}
+
 /// A binding of a queue to an exchange.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Binding {

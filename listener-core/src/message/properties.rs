@@ -1,4 +1,7 @@
-use super::Headers;
+use super::{
+    Headers,
+    stored::{RAW_CORRELATION_ID, RAW_MESSAGE_ID},
+};
 
 /// A message's AMQP properties.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,4 +32,17 @@ pub struct Properties {
     pub user_id: Option<String>,
     /// The application that published it.
     pub app_id: Option<String>,
+}
+
+impl Properties {
+    /// Gives a reply its request's correlation id or else its message id, unless it has one of its own.
+    pub(crate) fn correlate_with(&mut self, request: &Self) {
+        if self.correlation_id.is_some() {
+            return;
+        }
+        let raw_header = if request.correlation_id.is_some() { RAW_CORRELATION_ID } else { RAW_MESSAGE_ID };
+        self.correlation_id = request.correlation_id.clone().or_else(|| request.message_id.clone());
+        // A binary id goes back as the same bytes.
+        self.headers.extend(request.headers.get(raw_header).map(|raw| (RAW_CORRELATION_ID.to_owned(), raw.clone())));
+    }
 }

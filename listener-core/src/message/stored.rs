@@ -31,6 +31,8 @@ pub const CC: &str = "x-listener-cc";
 /// How many headers a dead letter had to leave behind to fit in a frame.
 pub const DROPPED_HEADERS: &str = "x-listener-dropped-headers";
 
+pub(crate) const RAW_CORRELATION_ID: &str = "x-listener-raw-correlation-id";
+pub(crate) const RAW_MESSAGE_ID: &str = "x-listener-raw-message-id";
 const DELIVERY_COUNT: &str = "x-delivery-count";
 const LONGEST_ERROR: usize = 4096;
 const LONGEST_NAME: usize = 255;

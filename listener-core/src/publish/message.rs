@@ -82,6 +82,10 @@ impl Message {
         self.to_queue(partition_queue(queue, partition_of(key.as_ref(), partitions)))
     }
 
+    pub(crate) fn has_destination(&self) -> bool {
+        self.destination.is_some()
+    }
+
     /// Sets a header.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<HeaderValue>) -> Self {
         self.properties.headers.insert(name.into(), value.into());

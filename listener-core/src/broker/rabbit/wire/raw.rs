@@ -2,16 +2,16 @@
 
 use bytes::Bytes;
 
-use crate::message::{HeaderValue, Headers};
+use crate::message::{HeaderValue, Headers, stored};
 
 pub(super) const EXCHANGE: &str = "x-listener-raw-exchange";
 pub(super) const ROUTING_KEY: &str = "x-listener-raw-routing-key";
 pub(super) const CONTENT_TYPE: &str = "x-listener-raw-content-type";
 pub(super) const CONTENT_ENCODING: &str = "x-listener-raw-content-encoding";
-pub(super) const CORRELATION_ID: &str = "x-listener-raw-correlation-id";
+pub(super) const CORRELATION_ID: &str = stored::RAW_CORRELATION_ID;
 pub(super) const REPLY_TO: &str = "x-listener-raw-reply-to";
 pub(super) const EXPIRATION: &str = "x-listener-raw-expiration";
-pub(super) const MESSAGE_ID: &str = "x-listener-raw-message-id";
+pub(super) const MESSAGE_ID: &str = stored::RAW_MESSAGE_ID;
 pub(super) const TYPE: &str = "x-listener-raw-type";
 pub(super) const USER_ID: &str = "x-listener-raw-user-id";
 pub(super) const APP_ID: &str = "x-listener-raw-app-id";

@@ -144,7 +144,7 @@ proptest! {
     fn a_body_is_split_into_frames_that_are_taken_only_when_whole(size in 0..200_usize, cut in 0..300_usize) {
         let (body, mut out) = ((0..size).map(|n| n as u8).collect::<Vec<_>>(), Vec::new());
         encode::body(&mut out, 7, &body, 64);
-        let (mut input, mut taken) = (&out[..cut.min(out.len())], Vec::new());
+        let (mut input, mut taken) = (&out[..cut.min(out.len())], Vec::<u8>::new());
         while let Some(frame) = frame::take(&mut input).unwrap() {
             prop_assert!((frame.kind, frame.channel) == (FRAME_BODY, 7) && frame.bytes.len() <= 64);
             taken.extend(frame.payload);

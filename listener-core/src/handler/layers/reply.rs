@@ -1,0 +1,80 @@
+use std::{sync::Arc, task::Poll};
+
+use futures_util::{FutureExt, future};
+use tower::{Layer, Service};
+
+use crate::{
+    broker::{BrokerErrorKind, DIRECT_REPLY_TO},
+    handler::{CallService, Deferred, Meta, Outcome, around},
+    message::{Failure, Outgoing},
+    policy::backoff::Backoff,
+    publish::{Message, Publisher, reply_address},
+};
+
+/// A reply that the broker refuses is sent again this often. The handler never runs again for it.
+const REFUSALS: u32 = 4;
+
+/// Sends what a handler returned to the request's `reply_to`, else to `fallback`. The request is acked once the
+/// reply is confirmed, and the worker does not wait for that.
+pub(crate) fn send_replies(inner: CallService, publisher: Publisher, fallback: Option<String>) -> CallService {
+    let replier = Arc::new(Replier { publisher, fallback });
+    let layer = around(move |call, inner| {
+        let (replier, request, running) = (replier.clone(), call.meta().clone(), inner.call(call));
+        Box::pin(async move {
+            let mut outcomes = running.await?;
+            let Some(reply) = outcomes.reply.take().and_then(|reply| replier.address(*reply, &request)) else {
+                return Ok(outcomes);
+            };
+            let mut sending = replier.send(reply).boxed().shared();
+            // The first poll sends it, so replies leave in the order of their calls.
+            future::poll_fn(|context| Poll::Ready(drop(sending.poll_unpin(context)))).await;
+            for outcome in outcomes.iter_mut().filter(|outcome| outcome.is_finished()) {
+                let (sending, finished) = (sending.clone(), outcome.clone());
+                let sent = async move { sending.await.map_or_else(Outcome::Failed, |()| finished) };
+                *outcome = Outcome::Deferred(Deferred::ack_only(sent));
+            }
+            Ok(outcomes)
+        })
+    });
+    layer.layer(inner)
+}
+
+struct Replier {
+    publisher: Publisher,
+    fallback: Option<String>,
+}
+
+impl Replier {
+    fn address(&self, reply: Message, request: &Meta) -> Option<Outgoing> {
+        let asked = request.reply_to().filter(|address| !address.is_empty());
+        let reply = match asked.or(self.fallback.as_deref()).map(reply_address) {
+            _ if reply.has_destination() => reply,
+            // A requester that has gone is no fault of the request. A fixed address that reaches no queue is.
+            Some((exchange, key)) => {
+                let mandatory = asked.is_none() && !key.starts_with(DIRECT_REPLY_TO);
+                reply.to(exchange, key).mandatory(mandatory)
+            }
+            None => {
+                let listener = request.listener_id();
+                tracing::debug!(target: "rabbit_listener", listener, "a reply was dropped: the request has no reply_to");
+                return None;
+            }
+        };
+        let mut reply = self.publisher.prepare(reply);
+        reply.properties.correlate_with(request.properties());
+        Some(reply)
+    }
+
+    async fn send(self: Arc<Self>, reply: Outgoing) -> Result<(), Failure> {
+        use BrokerErrorKind::{AccessRefused, Invalid, NotFound, Refused, Unroutable};
+        let (mut backoff, mut refusals) = (Backoff::default(), 0);
+        loop {
+            let Err(error) = self.publisher.send_confirmed(reply.clone()).await else { return Ok(()) };
+            refusals += u32::from(matches!(error.kind(), AccessRefused | NotFound | Refused | Unroutable));
+            if refusals > REFUSALS || error.kind() == Invalid {
+                return Err(Failure::permanent(format!("it was handled, but its reply could not be sent: {error}")));
+            }
+            tokio::time::sleep(backoff.next_wait(fastrand::f64())).await;
+        }
+    }
+}

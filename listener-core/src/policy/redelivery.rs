@@ -1,0 +1,75 @@
+//! What to do with a message that keeps coming back.
+//!
+//! A quorum queue counts every return of a prefetched message, run or not, so the count alone cannot tell a
+//! message that crashes the process from its neighbours. Suspects are therefore run alone before they are blamed.
+
+/// From this count a message is a suspect.
+const SUSPECT_FROM: u32 = 5;
+
+/// A suspect that was running alone at this many crashes is the culprit.
+const STRIKES_IN_SUSPECTS_QUEUE: u32 = 5;
+
+/// Fewer for an ordered listener, whose whole window pays for each.
+pub(crate) const STRIKES_IN_PLACE: u32 = 3;
+
+/// The limit of a quorum queue that sets none, since RabbitMQ 4.0.
+pub(crate) const DEFAULT_DELIVERY_LIMIT: u32 = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Treatment {
+    Run,
+    /// Move it to the suspects queue, which resets its count.
+    SetAside,
+    /// Run it while no other call runs.
+    RunAlone,
+    /// Run it alone in its turn, after leaving a note on the broker that names it.
+    RunAloneAfterNote,
+    DeadLetter,
+}
+
+/// For a delivery from the listener's own queue. `limit` is the count past which the broker drops it.
+pub(crate) fn treatment(count: u32, limit: u32, ordered: bool) -> Treatment {
+    if count < SUSPECT_FROM.min(limit.div_ceil(2)).max(1) {
+        Treatment::Run
+    } else if !ordered {
+        Treatment::SetAside
+    } else if count.saturating_add(1) >= limit {
+        // Not losing wins over handling: the next returns would drop it.
+        Treatment::DeadLetter
+    } else {
+        Treatment::RunAloneAfterNote
+    }
+}
+
+/// For a delivery from the suspects queue. `survived` says that this process has had it before, and still runs.
+pub(crate) fn treatment_of_suspect(count: u32, survived: bool) -> Treatment {
+    if count >= STRIKES_IN_SUSPECTS_QUEUE && !survived { Treatment::DeadLetter } else { Treatment::RunAlone }
+}
+
+/// Whether messages with this count can be given back once more without becoming suspects.
+pub(crate) fn can_afford_return(count: u32, limit: u32) -> bool {
+    treatment(count.saturating_add(2), limit, true) == Treatment::Run
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Treatment::*, *};
+
+    #[test]
+    fn a_count_alone_never_dead_letters_an_unordered_message() {
+        assert_eq!([0, 4, 5, 1000].map(|count| treatment(count, 20, false)), [Run, Run, SetAside, SetAside]);
+    }
+
+    #[test]
+    fn an_ordered_message_is_dead_lettered_before_the_broker_would_drop_it() {
+        let treatments = [4, 5, 18, 19].map(|count| treatment(count, 20, true));
+        assert_eq!(treatments, [Run, RunAloneAfterNote, RunAloneAfterNote, DeadLetter]);
+        assert_eq!(treatment(0, 0, true), Run);
+    }
+
+    #[test]
+    fn lost_connections_are_not_blamed_on_a_suspect() {
+        assert_eq!(treatment_of_suspect(9, true), RunAlone);
+        assert_eq!(treatment_of_suspect(5, false), DeadLetter);
+    }
+}
