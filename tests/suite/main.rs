@@ -1,3 +1,6 @@
 //! The integration tests: one binary, with a module for each topic. Run them with `cargo xtask test`.
 
+mod conformance;
+mod either_broker;
+mod publishing;
 mod test_tools;

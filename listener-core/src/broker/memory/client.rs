@@ -101,7 +101,7 @@ impl Channel for MemoryChannel {
     }
 
     async fn inspect_exchange(&self, name: &str) -> Result<(), BrokerError> {
-        self.request(|server, _| server.exchange(name).map(drop)).await
+        self.request(|server, _| if name.is_empty() { Ok(()) } else { server.exchange(name).map(drop) }).await
     }
 
     async fn declare_queue(&self, queue: &Queue) -> Result<(), BrokerError> {
