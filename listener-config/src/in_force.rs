@@ -33,9 +33,8 @@ pub struct Overview {
 }
 
 impl Overview {
-    pub(crate) fn of(tree: &Tree, warnings: &[String]) -> Result<Self, SettingsError> {
-        let (mut overview, mut findings) = (Self::default(), Findings::default());
-        overview.warnings = warnings.into();
+    pub(crate) fn of(tree: &Tree, warnings: Vec<String>) -> Result<Self, SettingsError> {
+        let (mut overview, mut findings) = (Self { warnings, ..Self::default() }, Findings::default());
         for listener in tree.listeners().filter(|listener| matches!(listener.name.as_str(), "simple" | "direct")) {
             let (origin, name) = (printable(&listener.origin), &listener.name);
             overview.warnings.push(format!(
@@ -87,8 +86,17 @@ impl Overview {
 impl InForce {
     pub(crate) fn new(key: &str, given: &Given) -> Self {
         let unset = if key.ends_with("retry.max-attempts") { "unlimited" } else { "unset" };
-        let value = given.value().map_or(unset.into(), |value| printable(&value.to_string()));
+        let value = given.value().map_or(unset.into(), |value| printable(&shown(value)));
         Self { key: printable(key), value, origin: printable(&given.origin) }
+    }
+}
+
+/// A URI that was put under the wrong key still holds its password.
+fn shown(scalar: &Scalar) -> String {
+    let text = scalar.to_string();
+    match text.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
+        Some((scheme, host)) => format!("{scheme}://********@{host}"),
+        None => text,
     }
 }
 
@@ -102,6 +110,6 @@ fn json(scalar: &Scalar) -> Value {
             _ => (time.as_secs_f64() * 1000.0).into(),
         },
         Scalar::List(items) => items.as_slice().into(),
-        text => text.to_string().into(),
+        text => shown(text).into(),
     }
 }

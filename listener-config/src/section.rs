@@ -116,15 +116,17 @@ impl<'a> Node<'a> {
         Self { key: format!("{}.{name}", self.key), below, item: None, expander: self.expander }
     }
 
-    /// Groups entries by their next word, which keeps its first spelling.
+    /// Groups entries by their next word. A variable cannot spell it exactly, so it joins one that is spelt alike.
     fn children(&self, entries: impl Iterator<Item = Below<'a>>) -> Vec<(String, Self)> {
-        let mut groups = BTreeMap::<&str, (&str, Vec<_>)>::new();
+        let (mut groups, mut spellings) = (BTreeMap::<&str, Vec<_>>::new(), BTreeMap::new());
         for below in entries {
             if let Some((first, words)) = below.words.split_first() {
-                groups.entry(&first.folded).or_insert((&first.written, Vec::new())).1.push(Below { words, ..below });
+                let alike = *spellings.entry(&first.folded).or_insert(&first.written);
+                let name = if below.entry.medium == Medium::Environment { alike } else { &first.written };
+                groups.entry(name).or_default().push(Below { words, ..below });
             }
         }
-        groups.into_values().map(|(name, below)| (name.into(), self.child(name, below))).collect()
+        groups.into_iter().map(|(name, below)| (name.into(), self.child(name, below))).collect()
     }
 
     fn visit_map<'de, V: Visitor<'de>>(&self, children: Vec<(String, Self)>, visitor: V) -> Result<V::Value, Fault> {
@@ -171,7 +173,10 @@ impl<'de> Deserializer<'de> for Node<'_> {
             _ => self.scalar(|text| match (text.parse::<i64>(), text.parse()) {
                 (Ok(number), _) if number.to_string() == text => visitor.visit_i64(number),
                 (_, Ok(flag)) => visitor.visit_bool(flag),
-                _ => visitor.visit_string(text),
+                _ => match text.parse::<f64>() {
+                    Ok(number) if number.is_finite() && format!("{number:?}") == text => visitor.visit_f64(number),
+                    _ => visitor.visit_string(text),
+                },
             }),
         }
     }

@@ -158,7 +158,12 @@ impl Settings {
     ///
     /// Attributes in the code are not known here, so a contradiction that only an attribute would settle is an error.
     pub fn overview(&self) -> Result<Overview, SettingsError> {
-        Overview::of(&self.0.bound.tree, self.warnings())
+        let mut warnings = self.warnings().to_vec();
+        let mut in_files = self.0.sources.layers.iter().flatten().filter(|entry| entry.medium != Medium::Environment);
+        if !in_files.any(|entry| bind::below_root(entry).is_some()) {
+            warnings.push("no file has a key under `rabbitmq` or `spring.rabbitmq` for the active profiles.".into());
+        }
+        Overview::of(&self.0.bound.tree, warnings)
     }
 
     /// One message for each entry of `listeners` that matches none of these ids.

@@ -39,6 +39,11 @@ pub(crate) fn words(key: &str) -> Vec<Word> {
     key.split(ends_word).filter(|word| !word.is_empty()).map(Word::new).collect()
 }
 
+/// What every spelling of a key has in common.
+pub(crate) fn path(words: &[Word]) -> String {
+    words.iter().map(|word| word.folded.as_str()).collect::<Vec<_>>().join(".")
+}
+
 /// The words after those that spell `name`, however many that takes.
 pub(crate) fn after<'a>(mut words: &'a [Word], name: &str) -> Option<&'a [Word]> {
     let mut wanted = folded(name).peekable();

@@ -88,8 +88,8 @@ pub(super) fn host_and_port(text: &str) -> Result<(String, Option<u16>), String>
 /// A name or an IP address, without brackets.
 pub(super) fn host(text: &str) -> Option<String> {
     let bare = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
-    let is_name =
-        !text.is_empty() && text.chars().all(|character| character.is_alphanumeric() || "-._".contains(character));
+    let is_name = text.starts_with(|first: char| first != '-')
+        && text.chars().all(|character| character.is_alphanumeric() || "-._".contains(character));
     (is_name || bare.parse::<Ipv6Addr>().is_ok()).then(|| bare.into())
 }
 

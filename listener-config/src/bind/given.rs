@@ -39,6 +39,10 @@ impl Given {
         self.value.as_ref().ok()?.as_ref()
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.value == Ok(None)
+    }
+
     /// The start of a message about it.
     pub(crate) fn place(&self) -> String {
         format!("{}: {}", self.origin, self.label)
@@ -84,9 +88,7 @@ impl Values {
             (Ok(text), _) => read(kind, text),
             (Err(fault), _) => Given { value: Err(fault.clone()), ..read(kind, "") },
         };
-        if matches!(given.value(), Some(Scalar::Secret(secret)) if secret.trim() != secret) {
-            findings.warnings.push(format!("{place} starts or ends with white space, which is kept as part of it."));
-        }
+        findings.warnings.extend(doubt(&given, entry).map(|doubt| format!("{place} {doubt}")));
         match self.0.get_mut(name).filter(|_| is_item) {
             Some(list) => match (&mut list.value, given.value) {
                 (Ok(Some(Scalar::List(items))), Ok(Some(Scalar::List(more)))) => items.extend(more),
@@ -102,8 +104,8 @@ impl Values {
             Some(first) if medium == Medium::Properties && first.label == given.label => {
                 findings.warnings.push(format!("{} is set again, and replaces {}.", given.place(), first.origin));
             }
-            Some(_) if given.value == Ok(None) => return,
-            Some(first) if first.value != Ok(None) && first.value != given.value => {
+            Some(_) if given.is_empty() => return,
+            Some(first) if !first.is_empty() && first.value != given.value => {
                 let counting = if name.ends_with("max-attempts") { " (max-attempts is max-retries + 1)" } else { "" };
                 let (place, Given { label, origin, .. }) = (given.place(), first);
                 findings
@@ -117,7 +119,7 @@ impl Values {
 
     pub(super) fn overlay(&mut self, stronger: Self) {
         // An empty variable must not turn TLS off.
-        self.0.extend(stronger.0.into_iter().filter(|(name, given)| *name != "ssl.enabled" || given.value != Ok(None)));
+        self.0.extend(stronger.0.into_iter().filter(|(name, given)| *name != "ssl.enabled" || !given.is_empty()));
     }
 
     /// Reports the faults, and leaves only keys that have a value.
@@ -179,11 +181,48 @@ impl Values {
         self.maybe(name).filter(|time: &Duration| !time.is_zero())
     }
 
+    /// Warns of keys that tune something which is off, unless somebody turned it off on purpose.
+    pub(super) fn check_switch(&self, group: &str, findings: &mut Findings) {
+        let switch = format!("{group}.enabled");
+        let tuning = self.iter().filter(|(name, _)| name.starts_with(group)).filter_map(|(name, _)| self.given(name));
+        for given in tuning.filter(|_| self.given(&switch).is_none()) {
+            findings.warnings.push(format!("{} has no effect here: {switch} is not set to true.", given.place()));
+        }
+    }
+
     /// The message for a maximum below its minimum, with both origins.
     pub(super) fn inverted(&self, least: &str, most: &str) -> String {
         let (low, high) = (self.get(least), self.get(most));
         let (place, value, minimum, origin) = (high.place(), high.shown(), low.shown(), &low.origin);
         format!("{place} is {value}, below {least} ({minimum}, from {origin}). Raise {most} or lower {least}.")
+    }
+}
+
+/// What is taken as written, as Spring would take it, but is seldom meant so.
+fn doubt(given: &Given, entry: &Entry) -> Option<&'static str> {
+    let text = match given.value()? {
+        Scalar::Secret(text) if text.trim() != text => {
+            return Some("starts or ends with white space, which is kept as part of it.");
+        }
+        Scalar::Text(text) | Scalar::Secret(text) => text,
+        Scalar::List(items) => items.last()?,
+        _ => return None,
+    };
+    let is_between = |open, close| text.strip_prefix(open).is_some_and(|rest: &str| rest.ends_with(close));
+    let is_properties = entry.medium == Medium::Properties;
+    if is_between('“', '”')
+        || is_between('‘', '’')
+        || (is_properties && (is_between('"', '"') || is_between('\'', '\'')))
+    {
+        Some("is in quotes, which are kept as part of it.")
+    } else if is_properties && text.contains(" #") {
+        Some("has a `#`, which is kept as part of it: a comment needs a line of its own.")
+    } else if is_between('@', '@') || (text.starts_with("{{") && text.ends_with("}}")) {
+        Some("looks like a template's blank that was not filled in, and is taken as written.")
+    } else if text.starts_with("{cipher}") || (text.starts_with("ENC(") && text.ends_with(')')) {
+        Some("looks encrypted, but is taken as written. Pass it decrypted, in a variable or a mounted file.")
+    } else {
+        None
     }
 }
 

@@ -81,10 +81,18 @@ pub(crate) fn resolve(
 /// The checks that no attribute could change the result of.
 pub(super) fn check_without_code(tree: &Tree, findings: &mut Findings) {
     Resolved::from_layers(tree, Vec::new(), findings);
+    let scopes = || tree.factories().chain(tree.listeners()).map(|named| &named.values).chain([&tree.shared]);
+    if scopes().all(|values| values.given("circuit-breaker.enabled").is_none()) {
+        scopes().for_each(|values| values.check_switch("circuit-breaker", findings));
+    }
     for Named { values, .. } in tree.factories().chain(tree.listeners()) {
         referent(tree, values, "factory", Group::Factories, findings);
         referent(tree, values, "limit", Group::Limits, findings);
         check_concurrency(values, findings);
+        // An attribute may yet settle a contradiction between layers, so only the warnings count.
+        let mut across_layers = Findings::default();
+        Resolved::from_layers(tree, vec![values.clone()], &mut across_layers);
+        findings.warnings.append(&mut across_layers.warnings);
     }
 }
 
@@ -181,6 +189,9 @@ impl Resolved {
         retry::reconcile(&mut values, retry::LISTENER, findings);
         retry::reconcile(&mut values, retry::BREAKER, findings);
         if values.is("dead-letter.mode", "reject") {
+            if let Some(asked) = values.given("retry.delay-queues").filter(|_| values.value("retry.delay-queues")) {
+                findings.warnings.push(format!("{} has no effect here: dead-letter.mode is reject.", asked.place()));
+            }
             values.derive("retry.delay-queues", Some(Scalar::Flag(false)), "dead-letter.mode");
         }
         Self(values)
@@ -246,19 +257,19 @@ impl Resolved {
     }
 }
 
-/// `ordering: none` and `order-by` answer one question, so the stronger layer's answer replaces the other.
+/// `ordering` and `order-by` answer one question, so the stronger layer's answer replaces the other.
 fn stack(values: &mut Values, layer: Values, findings: &mut Findings) {
-    let (unordered, key) = (layer.is("ordering", "none"), layer.given("order-by").cloned());
+    let (ordering, key) = (layer.given("ordering").cloned(), layer.given("order-by").cloned());
     values.overlay(layer);
-    match (unordered, key) {
-        (true, Some(key)) => {
-            let origin = &values.get("ordering").origin;
-            findings
-                .problems
-                .push(format!("{} is set, but ordering is none ({origin}). Remove one of them.", key.place()));
-        }
-        (true, None) => values.derive("order-by", None, "ordering"),
-        (false, Some(_)) if values.is("ordering", "none") => values.derive("ordering", None, "order-by"),
-        (false, _) => {}
+    match (ordering, key) {
+        (Some(ordering), Some(key)) => findings.problems.push(format!(
+            "{} is set, but ordering is {} ({}). Remove one of them: order-by alone keeps the order within each key.",
+            key.place(),
+            ordering.shown(),
+            ordering.origin
+        )),
+        (Some(_), None) if values.given("order-by").is_some() => values.derive("order-by", None, "ordering"),
+        (None, Some(_)) if values.given("ordering").is_some() => values.derive("ordering", None, "order-by"),
+        _ => {}
     }
 }

@@ -19,7 +19,7 @@ pub(crate) use given::{Given, Values};
 pub use listener::ListenerRequest;
 pub(crate) use listener::{Resolved, resolve};
 pub(crate) use scalar::{Scalar, duration, flag};
-pub(crate) use tree::Tree;
+pub(crate) use tree::{Tree, below_root};
 
 use crate::{
     AdminSettings, ConnectionSettings, LimitSettings, SettingsError, TemplateSettings, Topology,

@@ -7,6 +7,7 @@ use crate::{
 };
 
 pub(super) fn template(values: &mut Values, findings: &mut Findings) -> TemplateSettings {
+    values.check_switch("template.retry", findings);
     retry::reconcile(values, retry::TEMPLATE, findings);
     TemplateSettings {
         exchange: values.maybe("template.exchange").unwrap_or_default(),

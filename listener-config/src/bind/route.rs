@@ -82,11 +82,10 @@ pub(super) fn leaf(words: &[Word], tables: &[&'static [Key]]) -> Option<Leaf> {
 fn named(group: Group, words: &[Word], medium: Medium) -> Option<(Scope, Leaf)> {
     let tables = group.tables();
     let (name, leaf) = (1..words.len()).find_map(|at| Some((&words[..at], leaf(&words[at..], &tables)?)))?;
-    // `payment.retry.prefetch` is a slip rather than a factory. A listener's id is checked against the code later.
+    // `payment.retry.prefetch` is a slip. A name that does end so is written `payment-retry` or `[payment.retry]`.
     if let [_, .., last] = name
         && medium != Medium::Environment
-        && let Some(near) = nearest(&last.written, LISTENER_GROUPS, 1)
-        && (group != Group::Listeners || !spells(std::slice::from_ref(last), near))
+        && nearest(&last.written, LISTENER_GROUPS.into_iter().chain(["simple"]), 1).is_some()
     {
         return None;
     }
@@ -106,6 +105,7 @@ fn declaration(words: &[Word], medium: Medium) -> Option<(Scope, Leaf)> {
     };
     let separator = if medium == Medium::Environment { "-" } else { "." };
     match after(rest, "arguments") {
+        Some([_, .., item]) if item.index().is_some() && medium != Medium::Environment => None,
         Some(name @ [_, ..]) => Some((scope, Leaf::Argument(written(name, separator)))),
         _ => Some((scope, leaf(rest, &[table])?)),
     }

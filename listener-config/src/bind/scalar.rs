@@ -79,6 +79,9 @@ pub(super) fn parse(kind: Kind, written: &str) -> Result<Option<Scalar>, String>
     if text.is_empty() {
         return Ok(None);
     }
+    if kind != Kind::Secret && has_swallowed_a_password(text) {
+        return Err("runs on into a line with a password. Check that line's indentation and punctuation.".into());
+    }
     let count = |text| whole(text, 1, u16::MAX.into()).map(Scalar::Whole);
     let scalar = match kind {
         Kind::Secret => Ok(Scalar::Secret(text.into())),
@@ -111,12 +114,18 @@ pub(super) fn parse(kind: Kind, written: &str) -> Result<Option<Scalar>, String>
     Ok(Some(scalar).filter(|scalar| *scalar != Scalar::List(Vec::new())))
 }
 
+/// An over-indented line, or one after a backslash, becomes part of the value before it.
+fn has_swallowed_a_password(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    [" password:", "\npassword:", " password=", ".password="].iter().any(|key| text.contains(key))
+}
+
 fn items(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
 pub(super) fn name(text: &str) -> Result<String, String> {
-    if text.len() > 255 { Err("Shorten it to 255 bytes, which is AMQP's limit.".into()) } else { Ok(text.into()) }
+    if text.len() > 255 { Err("Shorten it to 255 bytes.".into()) } else { Ok(text.into()) }
 }
 
 pub(crate) fn flag(text: &str) -> Result<bool, String> {
@@ -203,7 +212,7 @@ fn order_by(text: &str) -> Result<OrderBy, String> {
         ("routingkey", "") => Ok(OrderBy::RoutingKey),
         ("queue", "") => Ok(OrderBy::Queue),
         ("header", header) if !header.is_empty() => name(header).map(OrderBy::Header),
-        ("json", pointer) if pointer.starts_with('/') => Ok(OrderBy::Json(pointer.into())),
+        ("json", pointer) if pointer.starts_with('/') => name(pointer).map(OrderBy::Json),
         _ => Err(offer(text, &["routing-key", "queue", "header:NAME", "json:/pointer"])),
     }
 }

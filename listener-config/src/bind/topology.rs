@@ -15,7 +15,8 @@ use crate::{
 
 const EXCHANGE_TYPES: [&str; 4] = ["direct", "topic", "fanout", "headers"];
 /// The broker refuses these as text, however they were quoted.
-const WHOLE_ARGUMENTS: [&str; 7] = [
+const WHOLE_ARGUMENTS: [&str; 8] = [
+    "x-consumer-timeout",
     "x-message-ttl",
     "x-expires",
     "x-max-length",
@@ -39,7 +40,8 @@ pub(super) fn argument(name: &str, entry: &Entry, expander: &Expander) -> Result
     }
     let whole = text.parse().ok().filter(|number: &i64| number.to_string() == text).map(Scalar::Whole);
     let typed = whole.or(text.parse().ok().map(Scalar::Flag)).filter(|_| !entry.is_string || text != entry.text);
-    typed.map_or_else(|| parse(Kind::Text, &text), |typed| Ok(Some(typed)))
+    let empty = (entry.is_string && text.is_empty()).then(|| Scalar::Text(String::new()));
+    typed.or(empty).map_or_else(|| parse(Kind::Text, &text), |typed| Ok(Some(typed)))
 }
 
 pub(super) fn bind(tree: &mut Tree, findings: &mut Findings) -> Topology {

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::{
     Given, Scalar, Values,
@@ -7,12 +7,14 @@ use super::{
 };
 use crate::{
     error::Findings,
-    source::{Entry, Expander, Layer, Medium},
-    spelling::{after, fold, spells},
+    source::{Entry, Expander, Layer, Medium, names_in},
+    spelling::{Word, after, fold, spells},
 };
 
 /// Finding a suggestion is slow enough to need a bound.
 const MAX_UNKNOWN_KEYS: usize = 500;
+/// A shared key is copied into every listener.
+const MAX_KEY_BYTES: usize = 1024;
 
 /// Our keys, sorted into their scopes.
 #[derive(Default)]
@@ -26,6 +28,8 @@ pub(crate) struct Tree {
     pub(crate) exchanges: Option<Items>,
     pub(crate) queues: Option<Items>,
     pub(super) unread_tls_requests: Vec<String>,
+    /// Whether the last key of this layer under a root was the root itself, with no value.
+    after_bare_root: bool,
 }
 
 pub(crate) struct Named {
@@ -46,13 +50,27 @@ pub(crate) struct Item {
     pub(crate) bindings: Items,
 }
 
+/// The words after the root, and whether that is Spring's.
+pub(crate) fn below_root(entry: &Entry) -> Option<(&[Word], bool)> {
+    let below_spring = after(&entry.words, "spring.rabbitmq");
+    Some((below_spring.or_else(|| after(&entry.words, "rabbitmq"))?, below_spring.is_some()))
+}
+
 impl Tree {
     pub(super) fn build(layers: &[Layer], expander: &Expander, findings: &mut Findings) -> Self {
         let mut merged = Self::default();
         let mut unknown_keys = 0;
+        let written = layers.iter().flatten().filter(|entry| entry.medium != Medium::Environment);
+        let in_placeholders: HashSet<_> = written.flat_map(|entry| names_in(&entry.text)).collect();
         for layer in layers {
             let mut tree = Self::default();
-            for entry in layer {
+            // `${SPRING_RABBITMQ_USER}` gives a variable a use, although it is not a setting.
+            let serves_a_placeholder = |entry: &Entry| {
+                entry.medium == Medium::Environment
+                    && in_placeholders.contains(entry.key.as_str())
+                    && below_root(entry).is_none_or(|(words, _)| route(words, entry.medium).is_none())
+            };
+            for entry in layer.iter().filter(|entry| !serves_a_placeholder(entry)) {
                 tree.read(entry, expander, &mut unknown_keys, findings);
             }
             merged.overlay(tree);
@@ -85,12 +103,20 @@ impl Tree {
     }
 
     fn read(&mut self, entry: &Entry, expander: &Expander, unknown_keys: &mut usize, findings: &mut Findings) {
-        let below_spring = after(&entry.words, "spring.rabbitmq");
-        let Some(words) = below_spring.or_else(|| after(&entry.words, "rabbitmq")) else {
-            return unknown::outside_root(entry, findings);
+        let Some((words, is_spring)) = below_root(entry) else {
+            return unknown::outside_root(entry, self.after_bare_root, findings);
         };
+        self.after_bare_root = words.is_empty() && !entry.is_string;
+        if entry.key.len() > MAX_KEY_BYTES {
+            let problem = format!("a key is longer than {MAX_KEY_BYTES} bytes. Shorten it.");
+            return findings.problems.push(format!("{}: {problem}", entry.origin));
+        }
         match route(words, entry.medium) {
             Some((scope, Leaf::Key { table, key, is_item })) => {
+                if matches!(scope, Scope::Binding(..)) && entry.text.is_empty() && !entry.is_string {
+                    let Entry { origin, key, .. } = entry;
+                    findings.warnings.push(format!("{origin}: {key} is empty. In YAML a pattern `#` needs quotes."));
+                }
                 self.values(scope, entry).read((table, key), entry, is_item, expander, findings);
             }
             Some((scope, Leaf::Argument(name))) => match topology::argument(&name, entry, expander) {
@@ -113,7 +139,7 @@ impl Tree {
             None => {
                 *unknown_keys += usize::from(entry.medium != Medium::Environment);
                 if *unknown_keys <= MAX_UNKNOWN_KEYS {
-                    unknown::under_root(entry, words, below_spring.is_some(), findings);
+                    unknown::under_root(entry, words, is_spring, findings);
                     self.unread_tls_requests.extend(unknown::tls_request(entry, words));
                 } else if *unknown_keys == MAX_UNKNOWN_KEYS + 1 {
                     let problem = format!("more than {MAX_UNKNOWN_KEYS} keys are not settings. Move them elsewhere.");
@@ -170,7 +196,7 @@ impl Tree {
             std::mem::swap(&mut self.shared, &mut unused);
         }
         let selected = if is_direct { "direct" } else { "simple" };
-        for (_, given) in unused.iter() {
+        for (_, given) in unused.iter().filter(|(_, given)| !given.is_empty()) {
             let reason = format!("listener.type is {selected}, so listener.{selected} is read instead");
             findings.warnings.push(format!("{} has no effect here: {reason}.", given.place()));
         }

@@ -14,13 +14,23 @@ use crate::{
 };
 
 /// What other clients call our keys.
-const SYNONYMS: [(&str, &str); 6] = [
+const SYNONYMS: [(&str, &str); 8] = [
+    ("passwd", "password"),
+    ("pass", "password"),
     ("vhost", "virtual-host"),
     ("user", "username"),
     ("uri", "addresses"),
     ("address", "addresses"),
     ("hostname", "host"),
     ("heartbeat", "requested-heartbeat"),
+];
+/// What Spring's Java classes, and memory, call a listener's keys.
+const LISTENER_SYNONYMS: [(&str, &str); 5] = [
+    ("min-concurrency", "concurrency"),
+    ("concurrent-consumers", "concurrency"),
+    ("max-concurrent-consumers", "max-concurrency"),
+    ("ack-mode", "acknowledge-mode"),
+    ("prefetch-count", "prefetch"),
 ];
 /// Last words that applications use for keys of their own, so that finding one elsewhere proves nothing.
 const COMMON_WORDS: [&str; 11] =
@@ -46,17 +56,25 @@ pub(super) fn under_root(entry: &Entry, words: &[Word], is_spring: bool, finding
         let is_link = words.iter().any(|word| matches!(word.folded.as_str(), "service" | "tcp"));
         let is_meant =
             is_spring || (!is_link && (in_our_group || ["listener.simple", "listener.direct"].iter().any(is_ours)));
-        match near_miss(words, "_") {
+        let near = near_miss(words, "_").or_else(|| misplaced(words).filter(|home| home.starts_with("listener")));
+        match near.map(|near| format!("{root}.{near}").to_uppercase().replace(['.', '-'], "_")) {
             Some(near) if is_meant => {
-                let near = format!("{root}.{near}").to_uppercase().replace(['.', '-'], "_");
                 findings.problems.push(format!("{origin} is not a setting. Did you mean {near}?"));
+            }
+            Some(near) if !is_link => {
+                findings
+                    .warnings
+                    .push(format!("{origin} is not a setting, and has no effect here. Did you mean {near}?"));
             }
             _ if is_meant => findings.warnings.push(format!("{origin} is not a setting, and has no effect here.")),
             _ => {}
         }
         return;
     }
-    if let Some(at) = (1..words.len()).find(|at| !in_our_group && route(&words[..*at], entry.medium).is_some()) {
+    // In a properties file, `template.exchange.orders` is how applications keep several exchanges.
+    let may_extend_a_key =
+        in_our_group || (is_spring && is_ours(&"template") && !entry.text.is_empty() && !is_ours(&"template.retry"));
+    if let Some(at) = (1..words.len()).find(|at| !may_extend_a_key && route(&words[..*at], entry.medium).is_some()) {
         let key = written(&words[..at], ".");
         return findings.problems.push(format!(
             "{origin}: {root}.{key} takes a value, not a map or a list of them. If it is text, put it in quotes."
@@ -76,7 +94,10 @@ pub(super) fn under_root(entry: &Entry, words: &[Word], is_spring: bool, finding
     match suggestion {
         Some(near) => findings.problems.push(format!("{origin}: {key} is not a setting. Did you mean {root}.{near}?")),
         None if is_spring && !is_ours(&"topology") && !entry.key.contains([':', '=']) => {
-            findings.warnings.push(format!("{origin}: {key} is not a setting, and has no effect here."));
+            let is_tuning = ["listener.simple", "listener.direct"].iter().any(is_ours);
+            let hint =
+                far_miss(words).filter(|_| is_tuning).map_or(String::new(), |near| format!(" Did you mean `{near}`?"));
+            findings.warnings.push(format!("{origin}: {key} is not a setting, and has no effect here.{hint}"));
         }
         None => {
             let remedy = match far_miss(words) {
@@ -107,9 +128,15 @@ pub(super) fn tls_request(entry: &Entry, words: &[Word]) -> Option<String> {
 }
 
 /// Reports one of our keys that has slipped out from under its root, or whose root is misspelt.
-pub(super) fn outside_root(entry: &Entry, findings: &mut Findings) {
+///
+/// A key as common as `host` may be the application's own, unless it follows a root with nothing under it.
+pub(super) fn outside_root(entry: &Entry, follows_bare_root: bool, findings: &mut Findings) {
     if entry.medium == Medium::Environment || entry.text.is_empty() {
         return;
+    }
+    if let Some(meant) = in_a_wrong_shape(entry) {
+        let Entry { origin, key, .. } = entry;
+        return findings.warnings.push(format!("{origin}: {key} is not read. Did you mean spring.rabbitmq.{meant}?"));
     }
     let below_spring = after(&entry.words, "spring");
     let words = below_spring.unwrap_or(&entry.words);
@@ -121,8 +148,8 @@ pub(super) fn outside_root(entry: &Entry, findings: &mut Findings) {
     {
         (rest, true)
     } else if below_spring.is_some() {
-        (words, words.len() > 1)
-    } else if after(words, "listener.simple").or(after(words, "listener.direct")).is_some() {
+        (words, follows_bare_root || words.len() > 1 || first.folded.len() > "username".len())
+    } else if follows_bare_root || after(words, "listener.simple").or(after(words, "listener.direct")).is_some() {
         (words, true)
     } else {
         return;
@@ -135,18 +162,37 @@ pub(super) fn outside_root(entry: &Entry, findings: &mut Findings) {
     }
 }
 
+/// A variable's name in a file, or Spring's root indented under a neighbour. Spring reads neither.
+fn in_a_wrong_shape(entry: &Entry) -> Option<String> {
+    if let Some(rest) = entry.key.to_lowercase().strip_prefix("spring_rabbitmq_") {
+        let words: Vec<_> = rest.split('_').map(Word::new).collect();
+        return route(&words, Medium::Environment).map(|_| written(&words, "."));
+    }
+    let below_spring = after(&entry.words, "spring").filter(|words| after(words, "cloud").is_none())?;
+    let words = &below_spring[below_spring.iter().position(|word| word.folded == "rabbitmq")? + 1..];
+    route(words, entry.medium).map(|_| written(words, "."))
+}
+
 fn near_miss(words: &[Word], separator: &str) -> Option<String> {
     if let Some((_, key)) = SYNONYMS.iter().find(|(synonym, _)| spells(words, synonym)) {
         return Some((*key).into());
     }
     let last = &words.last()?.folded;
+    if let Some((_, key)) = LISTENER_SYNONYMS.iter().find(|(synonym, _)| fold(synonym) == *last) {
+        let meant = format!("{}.{key}", written(&words[..words.len() - 1], "."));
+        if route(&spelling::words(&meant), Medium::Document).is_some() {
+            return Some(meant);
+        }
+    }
     // `exchange2` is a second exchange, not a slip.
     if last.ends_with(|character: char| character.is_ascii_digit()) {
         return None;
     }
     let mut candidates: Vec<_> = FIXED.iter().map(|(name, _)| name.clone()).collect();
     candidates.extend(LISTENER.iter().map(|key| format!("listener.{}", key.name)));
-    for group in Group::ALL.into_iter().filter(|group| nearest(&words[0].folded, [group.name()], 1).is_some()) {
+    let is_shared = after(words, "listener.simple").or(after(words, "listener.direct")).is_some();
+    let is_near = |group: &Group| !is_shared && nearest(&words[0].folded, [group.name()], 1).is_some();
+    for group in Group::ALL.into_iter().filter(is_near) {
         for end in words.len().saturating_sub(4).max(2)..words.len() {
             let name = written(&words[1..end], separator);
             let keys = group.tables().into_iter().flatten();

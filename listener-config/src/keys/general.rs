@@ -29,7 +29,7 @@ pub(crate) static GENERAL: &[Key] = &[
     key("reload", Flag, "false", "Apply edits of the settings files while running."),
     key("listener.type", Choice(&["simple", "direct", "stream"]), "simple", "`direct` takes the listeners' defaults from `listener.direct` instead of `listener.simple`."),
 
-    key("ssl.enabled", Flag, "", "Use TLS. Unset: on with an `amqps://` address, a bundle, a store or a certificate."),
+    key("ssl.enabled", Flag, "", "Use TLS. Unset: on with an `amqps://` address, a bundle, a store, a certificate, an algorithm, or a check that is set to `true`."),
     key("ssl.bundle", Text, "", "The name of a bundle under `spring.ssl.bundle.pem` or `spring.ssl.bundle.jks`, which replaces the stores below."),
     key("ssl.trust-store", Text, "", "A PEM or PKCS#12 file of the only authorities to trust. Unset: the system's."),
     key("ssl.trust-store-type", STORE_TYPE, "", "Unset: by the file's extension, else PKCS#12 if it has a password, else PEM."),

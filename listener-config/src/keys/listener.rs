@@ -3,7 +3,7 @@ use super::{COUNT, Key, Kind::*, LARGE_COUNT, general::OBSERVED, key, no_effect}
 /// The keys that make sense only for one listener.
 pub(crate) static ONE_LISTENER: &[Key] = &[
     key("queues", Names, "", "The queues to consume, instead of those in the code."),
-    key("factory", Text, "", "The entry of `factories` to use."),
+    key("factory", Name, "", "The entry of `factories` to use."),
 ];
 
 /// The keys of `listener.simple`, `listener.direct`, `factories.<name>` and `listeners.<id>`.
@@ -41,7 +41,7 @@ pub(crate) static LISTENER: &[Key] = &[
     key("idle-event-interval", Duration, "", "The period of idle events. Unset or 0: none."),
     key("de-batching-enabled", Flag, "true", "Split a Spring producer's batch into its parts."),
     key("rate-limit", Rate, "", "The most calls in a period."),
-    key("limit", Text, "", "The entry of `limits` to share."),
+    key("limit", Name, "", "The entry of `limits` to share."),
     key("circuit-breaker.enabled", Flag, "false", "Stop calling the handler while it keeps failing."),
     key("circuit-breaker.failure-threshold", LARGE_COUNT, "10", "Transient failures in a row that open the breaker."),
     key("circuit-breaker.initial-interval", Period, "1s", "The wait before the first probe."),

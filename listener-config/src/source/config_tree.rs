@@ -5,9 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Entry, Layer, MAX_DEPTH, Medium, entry::too_deep, files::read_text};
-
-const MAX_FILES: usize = 10_000;
+use super::{
+    Entry, Layer, MAX_DEPTH, MAX_FILES, Medium,
+    entry::{in_list_order, too_deep},
+    files::read_text,
+};
 
 /// The entries, and every folder that was listed.
 pub(super) fn read(root: &Path) -> Result<(Layer, Vec<PathBuf>), String> {
@@ -33,7 +35,7 @@ pub(super) fn read(root: &Path) -> Result<(Layer, Vec<PathBuf>), String> {
             layer.push(Entry::new(&names.join("."), line, &origin, Medium::ConfigTree));
         }
     }
-    Ok((layer, folders))
+    Ok((in_list_order(layer), folders))
 }
 
 /// In order of name, without the `..data` folders through which Kubernetes swaps a mount.

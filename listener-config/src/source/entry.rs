@@ -1,7 +1,9 @@
+use std::collections::BTreeMap;
+
 use config::{Value, ValueKind};
 
 use super::{MAX_DEPTH, MAX_EXPANDED_BYTES};
-use crate::spelling::{Word, words};
+use crate::spelling::{Word, path, words};
 
 /// The entries of one document, folder or environment. None of them outranks another.
 pub(crate) type Layer = Vec<Entry>;
@@ -13,7 +15,7 @@ pub(crate) struct Entry {
     pub(crate) key: String,
     pub(crate) words: Vec<Word>,
     pub(crate) text: String,
-    /// Whether the format says that it is text, whatever it looks like.
+    /// Whether the format says that it is text, whatever it looks like. `[]` and `{}` count as the empty text.
     pub(crate) is_string: bool,
     pub(crate) origin: String,
     pub(crate) medium: Medium,
@@ -39,6 +41,19 @@ impl Entry {
     pub(crate) fn takes_placeholders(&self) -> bool {
         !matches!(self.medium, Medium::ConfigTree | Medium::Code)
     }
+
+    /// Its place in a list, if it is an item of one.
+    pub(crate) fn index(&self) -> Option<usize> {
+        self.words.last()?.index()
+    }
+}
+
+/// Where each item is a line, a variable or a file of its own, `[1]` may come before `[0]`, or come twice.
+pub(super) fn in_list_order(layer: Layer) -> Layer {
+    let (items, mut ordered): (Layer, Layer) = layer.into_iter().partition(|entry| entry.index().is_some());
+    let by_place: BTreeMap<_, _> = items.into_iter().map(|item| ((item.index(), path(&item.words)), item)).collect();
+    ordered.extend(by_place.into_values());
+    ordered
 }
 
 /// Turns the documents of one file into layers.
@@ -47,7 +62,8 @@ pub(super) fn flatten(documents: Vec<Vec<Value>>, medium: Medium) -> Result<Vec<
     let mut layers = Vec::new();
     for document in documents {
         document.iter().try_for_each(|table| walk.visit("", table))?;
-        layers.push(std::mem::take(&mut walk.entries));
+        let layer = std::mem::take(&mut walk.entries);
+        layers.push(if medium == Medium::Properties { in_list_order(layer) } else { layer });
     }
     Ok(layers)
 }
@@ -76,7 +92,7 @@ impl Walk {
             ValueKind::Table(_) | ValueKind::Array(_) | ValueKind::Nil => String::new(),
             scalar => scalar.to_string(),
         };
-        let is_string = matches!(value.kind, ValueKind::String(_));
+        let is_string = matches!(value.kind, ValueKind::String(_) | ValueKind::Table(_) | ValueKind::Array(_));
         let entry = Entry { is_string, ..Entry::new(key, &text, origin, self.medium) };
         if entry.words.len() > MAX_DEPTH {
             return Err(too_deep(origin));

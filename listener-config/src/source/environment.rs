@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{Entry, Layer, Medium};
+use super::{Entry, Layer, Medium, entry::in_list_order};
 use crate::spelling::Word;
 
 /// A snapshot of the environment variables.
@@ -32,6 +32,6 @@ impl Environment {
             ..Entry::new(name, value, &format!("environment variable {name}"), Medium::Environment)
         });
         let (spring, others) = entries.partition(|entry| entry.key.starts_with("SPRING_"));
-        [others, spring]
+        [others, spring].map(in_list_order)
     }
 }

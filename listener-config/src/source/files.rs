@@ -1,23 +1,39 @@
 //! Which files are read, and in which order.
 
 use std::{
+    cell::Cell,
     collections::HashSet,
     fs::File,
     io::Read,
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use super::{
-    Entry, Environment, Layer, MAX_DEPTH, MAX_FILE_BYTES, Properties, Sources, Start, config_tree,
+    Entry, Environment, Layer, MAX_DEPTH, MAX_FILE_BYTES, MAX_FILES, Properties, Sources, Start, config_tree,
     format::{self, EXTENSIONS},
     profiles,
 };
 
-/// Reads twice: first what does not depend on profiles, which may name them, and then everything.
+/// Each round reads every file again.
+const MAX_INCLUDE_ROUNDS: usize = 8;
+
+/// Reads first what does not depend on profiles, which may name them, and then everything. Before Boot 2.4 a
+/// profile's own file could include further profiles, which takes another round.
 pub(crate) fn read(start: &Start, environment: &Environment) -> Result<Sources, String> {
     let first = Reader::new(environment, None).read(start)?;
-    let profiles = profiles::active(&Properties::new(&first.layers, environment).expander())?;
-    Reader::new(environment, Some(&profiles)).read(start)
+    let mut profiles = profiles::active(&first.layers, &Properties::new(&first.layers, environment).expander())?;
+    drop(first);
+    for _ in 0..MAX_INCLUDE_ROUNDS {
+        let sources = Reader::new(environment, Some(&profiles)).read(start)?;
+        let properties = Properties::new(&sources.layers, environment);
+        let more = profiles::with_included(&profiles, &sources.layers, &properties.expander())?;
+        if more.len() == profiles.len() {
+            return Ok(sources);
+        }
+        profiles = more;
+    }
+    Err(format!("spring.profiles.include: profiles include others more than {MAX_INCLUDE_ROUNDS} deep. Flatten them."))
 }
 
 pub(super) fn read_text(path: &Path) -> Result<String, String> {
@@ -40,8 +56,10 @@ impl Candidate {
         Self { extension: path.extension().unwrap_or_default().to_string_lossy().to_lowercase(), path }
     }
 
-    fn in_folder(folder: &Path) -> impl Iterator<Item = Self> {
-        EXTENSIONS.iter().map(|extension| Self::new(folder.join("application").with_extension(extension)))
+    fn in_folder(folder: &Path, environment: &Environment) -> Vec<Self> {
+        let names = environment.get("spring.config.name").filter(|names| !names.is_empty()).unwrap_or("application");
+        let files = |name: &str| EXTENSIONS.map(|extension| Self::new(folder.join(format!("{name}.{extension}"))));
+        names.split(',').map(str::trim).flat_map(files).collect()
     }
 
     fn for_profile(&self, profile: &str) -> Self {
@@ -64,26 +82,35 @@ struct Reader<'a> {
     /// Each file is read once, which also ends a circle of imports.
     seen: HashSet<PathBuf>,
     depth: usize,
+    looked_for: usize,
+    spent_on_placeholders: Rc<Cell<usize>>,
 }
 
 impl<'a> Reader<'a> {
     fn new(environment: &'a Environment, profiles: Option<&'a [String]>) -> Self {
         let so_far = Properties::new(&[], environment);
-        Self { environment, profiles, sources: Sources::default(), so_far, seen: HashSet::new(), depth: 0 }
+        let (sources, seen, spent_on_placeholders) = Default::default();
+        Self { environment, profiles, sources, so_far, seen, depth: 0, looked_for: 0, spent_on_placeholders }
     }
 
     fn read(mut self, start: &Start) -> Result<Sources, String> {
         let here = Path::new("");
+        let [others, spring] = self.environment.layers();
         match start {
+            // As in Spring, a location replaces the usual places.
+            Start::WorkingFolder if profiles::entries_of(&spring, "spring.config.location").next().is_some() => {}
             Start::WorkingFolder => {
                 let folders = [Path::new("."), Path::new("./config")];
-                self.files(&folders.into_iter().flat_map(Candidate::in_folder).collect::<Vec<_>>())?;
+                let files = folders.into_iter().flat_map(|folder| Candidate::in_folder(folder, self.environment));
+                self.files(&files.collect::<Vec<_>>())?;
             }
             Start::File(path) if !path.exists() => return Err(format!("{}: there is no such file.", path.display())),
+            Start::File(path) if path.is_dir() => {
+                return Err(format!("{}: it is a folder. Name a file in it.", path.display()));
+            }
             Start::File(path) => self.files(&[Candidate::new(path.clone())])?,
             Start::Yaml(text) => self.documents(format::parse("yml", "YAML text", text)?, here)?,
         }
-        let [others, spring] = self.environment.layers();
         for key in ["spring.config.location", "spring.config.additional-location", "spring.config.import"] {
             profiles::entries_of(&spring, key).try_for_each(|entry| self.imports(entry, here))?;
         }
@@ -111,7 +138,7 @@ impl<'a> Reader<'a> {
     }
 
     fn file(&mut self, Candidate { path, extension }: &Candidate) -> Result<(), String> {
-        self.sources.watched.insert(path.clone());
+        self.look_for(path)?;
         // A file that cannot be looked at is not absent: reading it says what is wrong.
         let is_absent = match path.try_exists() {
             Ok(exists) => !exists,
@@ -123,6 +150,15 @@ impl<'a> Reader<'a> {
         let folder = path.parent().unwrap_or(path);
         self.sources.home.get_or_insert_with(|| folder.into());
         self.documents(format::parse(extension, &path.display().to_string(), &read_text(path)?)?, folder)
+    }
+
+    fn look_for(&mut self, path: &Path) -> Result<(), String> {
+        self.looked_for += 1;
+        if self.looked_for > MAX_FILES {
+            return Err(format!("profiles and imports add up to more than {MAX_FILES} possible files. Name fewer."));
+        }
+        self.sources.watched.insert(path.into());
+        Ok(())
     }
 
     fn documents(&mut self, documents: Vec<Layer>, folder: &Path) -> Result<(), String> {
@@ -147,7 +183,7 @@ impl<'a> Reader<'a> {
             return Err(format!("{place} nests imports deeper than {MAX_DEPTH} levels. Flatten them."));
         }
         self.depth += 1;
-        let locations = self.so_far.expander().items(entry)?;
+        let locations = self.so_far.expander_within(&self.spent_on_placeholders).items(entry)?;
         for location in locations.iter().flat_map(|group| group.split(';')) {
             let optional = location.strip_prefix("optional:");
             let location = optional.unwrap_or(location);
@@ -184,7 +220,7 @@ impl<'a> Reader<'a> {
         };
         let exists = file.path.exists();
         let is_folder = location.ends_with('/');
-        self.files(&if is_folder { Candidate::in_folder(&file.path).collect() } else { vec![file] })?;
+        self.files(&if is_folder { Candidate::in_folder(&file.path, self.environment) } else { vec![file] })?;
         Ok(exists)
     }
 
@@ -192,7 +228,7 @@ impl<'a> Reader<'a> {
     fn trees(&mut self, path: &Path) -> Result<bool, String> {
         let wildcard = path.parent().filter(|_| path.ends_with("*"));
         let folder = wildcard.unwrap_or(path);
-        self.sources.watched.insert(folder.into());
+        self.look_for(folder)?;
         if !folder.is_dir() {
             return Ok(false);
         }

@@ -13,12 +13,14 @@ use std::{collections::BTreeSet, path::PathBuf};
 pub(crate) use entry::{Entry, Layer, Medium};
 pub(crate) use environment::Environment;
 pub(crate) use files::read;
-pub(crate) use placeholders::{Expander, Properties};
+pub(crate) use placeholders::{Expander, Properties, names_in};
 
 use crate::error::Findings;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 64;
+/// In one config tree, and among the files that profiles and imports make us look for.
+const MAX_FILES: usize = 10_000;
 /// What aliases, long keys or placeholders may multiply a source to.
 const MAX_EXPANDED_BYTES: usize = 32 << 20;
 

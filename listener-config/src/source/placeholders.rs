@@ -1,7 +1,7 @@
-use std::{cell::Cell, collections::HashMap};
+use std::{cell::Cell, collections::HashMap, rc::Rc};
 
 use super::{Entry, Environment, Layer, MAX_DEPTH, MAX_EXPANDED_BYTES, MAX_FILE_BYTES, Medium};
-use crate::spelling::{Word, words};
+use crate::spelling::{path, words};
 
 /// Charged for each look-up, so that placeholders that multiply to nothing are bounded too.
 const LOOK_UP_BYTES: usize = 256;
@@ -54,18 +54,19 @@ impl Properties {
     }
 
     pub(crate) fn expander(&self) -> Expander<'_> {
-        Expander { properties: self, spent: Cell::new(0) }
+        Expander { properties: self, spent: Rc::default() }
     }
-}
 
-fn path(words: &[Word]) -> String {
-    words.iter().map(|word| word.folded.as_str()).collect::<Vec<_>>().join(".")
+    /// One that goes on with the budget of earlier ones.
+    pub(super) fn expander_within(&self, spent: &Rc<Cell<usize>>) -> Expander<'_> {
+        Expander { properties: self, spent: spent.clone() }
+    }
 }
 
 /// Replaces `${name:default}`, within one budget for all its calls. An error is the rest of a sentence about the key.
 pub(crate) struct Expander<'a> {
     pub(crate) properties: &'a Properties,
-    spent: Cell<usize>,
+    spent: Rc<Cell<usize>>,
 }
 
 impl Expander<'_> {
@@ -140,6 +141,11 @@ impl Expander<'_> {
         }
         Ok(())
     }
+}
+
+/// The names that the placeholders of this text start with.
+pub(crate) fn names_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split("${").skip(1).filter_map(|inside| inside.split([':', '}']).next()).map(str::trim)
 }
 
 fn looks_like_a_name(name: &str) -> bool {

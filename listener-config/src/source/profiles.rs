@@ -1,26 +1,60 @@
 use std::collections::HashSet;
 
 use super::{Entry, Environment, Expander, Layer, MAX_DEPTH};
-use crate::spelling::after;
+use crate::{error::printable, spelling::after};
 
 /// Each profile costs a look for its files.
 const MAX_PROFILES: usize = 256;
 
 /// The active profiles, weakest first.
-pub(super) fn active(expander: &Expander) -> Result<Vec<String>, String> {
-    let list = |key: &str| expander.properties.get(key).map_or(Ok(Vec::new()), |entry| expander.items(&entry));
-    let mut named = [list("spring.profiles.include")?, list("spring.profiles.active")?].concat();
+pub(super) fn active(layers: &[Layer], expander: &Expander) -> Result<Vec<String>, String> {
+    let mut named = [included(layers, expander)?, named_by("spring.profiles.active", expander)?].concat();
     if named.is_empty() {
-        named = list("spring.profiles.default")?;
+        named = named_by("spring.profiles.default", expander)?;
     }
     if named.is_empty() {
         named.push("default".into());
     }
+    with_groups(named, expander)
+}
+
+/// These profiles, then any others that the layers include.
+pub(super) fn with_included(profiles: &[String], layers: &[Layer], expander: &Expander) -> Result<Vec<String>, String> {
+    with_groups([profiles, &included(layers, expander)?].concat(), expander)
+}
+
+/// Unlike other lists, those of all layers add up.
+fn included(layers: &[Layer], expander: &Expander) -> Result<Vec<String>, String> {
+    let entries = layers.iter().flat_map(|layer| entries_of(layer, "spring.profiles.include"));
+    Ok(entries.map(|entry| names(entry, expander)).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn named_by(key: &str, expander: &Expander) -> Result<Vec<String>, String> {
+    expander.properties.get(key).map_or(Ok(Vec::new()), |entry| names(&entry, expander))
+}
+
+/// A name that can match no file would leave the base settings in force, unnoticed.
+fn names(entry: &Entry, expander: &Expander) -> Result<Vec<String>, String> {
+    let names = expander.items(entry)?;
+    let is_valid = |name: &&String| {
+        name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "-_.+@".contains(c))
+    };
+    match names.iter().find(|name| !is_valid(name)).map(|name| printable(name)) {
+        Some(name) => Err(format!(
+            "{}: {} has `{name:.60}`, which is not a profile's name. Write names with commas between them, or set \
+             SPRING_PROFILES_ACTIVE.",
+            entry.origin, entry.key
+        )),
+        None => Ok(names),
+    }
+}
+
+fn with_groups(mut named: Vec<String>, expander: &Expander) -> Result<Vec<String>, String> {
     let (mut profiles, mut seen) = (Vec::new(), HashSet::new());
     named.reverse();
     while let Some(profile) = named.pop() {
         if seen.insert(profile.clone()) {
-            named.extend(list(&format!("spring.profiles.group.{profile}"))?.into_iter().rev());
+            named.extend(named_by(&format!("spring.profiles.group.{profile}"), expander)?.into_iter().rev());
             profiles.push(profile);
         }
         if profiles.len() > MAX_PROFILES {
@@ -55,7 +89,7 @@ pub(super) fn applies(
     let Some(profiles) = profiles else { return Ok(gates.is_empty()) };
     let mut any = gates.is_empty();
     for Entry { origin, key, text, .. } in gates {
-        for expression in text.split(',') {
+        for expression in text.split(',').filter(|expression| !expression.trim().is_empty()) {
             any |= evaluate(expression, profiles).ok_or_else(|| {
                 format!("{origin}: {key} is not a profile expression. Write one such as `prod & (eu | !test)`.")
             })?;
@@ -103,6 +137,6 @@ impl Reader<'_> {
         let (name, rest) = self.rest.split_at(self.rest.find(['!', '&', '|', '(', ')']).unwrap_or(self.rest.len()));
         self.rest = rest;
         let name = name.trim();
-        (!name.is_empty()).then(|| self.profiles.iter().any(|profile| profile == name))
+        (!name.is_empty() && !name.contains([' ', '$'])).then(|| self.profiles.iter().any(|profile| profile == name))
     }
 }

@@ -8,6 +8,7 @@ pub(super) struct JavaProperties;
 impl Format for JavaProperties {
     fn parse(&self, file: Option<&String>, text: &str) -> Parsed {
         let (mut documents, mut current) = (Vec::new(), Vec::new());
+        let text = join_surrogates(text);
         let lines: Vec<_> = text.lines().collect();
         for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
             let line = line.map_err(|error| {
@@ -22,6 +23,10 @@ impl Format for JavaProperties {
             match line.consume_content() {
                 LineContent::Comment(_) if is_separator => documents.push(std::mem::take(&mut current)),
                 LineContent::Comment(_) => {}
+                LineContent::KVPair(key, text) if text.is_empty() && matches!(&*key, "rabbitmq" | "[rabbitmq]") => {
+                    let origin = origin(file, number);
+                    return Err(format!("{origin}: a properties file has no headings. Write each key in full.").into());
+                }
                 LineContent::KVPair(key, text) => {
                     let value = Value::new(Some(&origin(file, number)), unquoted(&text));
                     current.push(Value::new(None, ValueKind::Table(Map::from_iter([(key, value)]))));
@@ -31,4 +36,26 @@ impl Format for JavaProperties {
         documents.push(current);
         Ok(by_document(documents))
     }
+}
+
+/// Java's tools write an emoji as `\uD83D\uDE00`, and the parser refuses either half.
+fn join_surrogates(text: &str) -> String {
+    let pair = |escape: &str| {
+        let unit = |at: usize| u16::from_str_radix(escape.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+        char::decode_utf16([unit(0)?, unit(6)?]).next()?.ok().filter(|character| character.len_utf16() == 2)
+    };
+    let (mut joined, mut rest) = (String::new(), text);
+    while let Some(at) = rest.find('\\') {
+        let (before, escape) = rest.split_at(at);
+        joined += before;
+        rest = if let Some(character) = pair(escape) {
+            joined.push(character);
+            &escape[12..]
+        } else {
+            let (backslashes, after) = escape.split_at(if escape.starts_with("\\\\") { 2 } else { 1 });
+            joined += backslashes;
+            after
+        };
+    }
+    joined + rest
 }

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
 use config::{Format, Map, Value, ValueKind};
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
@@ -14,7 +14,8 @@ pub(super) struct Yaml;
 
 impl Format for Yaml {
     fn parse(&self, file: Option<&String>, text: &str) -> Parsed {
-        let mut reader = Reader { parser: Parser::new_from_str(text), file, anchors: HashMap::new(), copied: 0 };
+        let text: String = text.split_inclusive('\n').map(quote_maven_token).collect();
+        let mut reader = Reader { parser: Parser::new_from_str(&text), file, anchors: HashMap::new(), copied: 0 };
         let mut documents = Vec::new();
         loop {
             match reader.next()? {
@@ -28,6 +29,18 @@ impl Format for Yaml {
             }
         }
     }
+}
+
+/// Maven fills in `version: @project.version@` at build time. Until then it is not YAML, unless it gets quotes.
+fn quote_maven_token(line: &str) -> Cow<'_, str> {
+    let quoted = || {
+        let (key, value) = line.split_at(line.find(" @")?);
+        let name = key.trim().strip_suffix([':', '-'])?;
+        let value = value.split(" #").next()?.trim();
+        let is_token = value.matches('@').count() > 1 && !value.contains(['\'', '\r']);
+        (is_token && !name.contains([' ', '"', '\''])).then(|| format!("{key} '{value}'\n"))
+    };
+    quoted().map_or(line.into(), Cow::Owned)
 }
 
 #[derive(Clone)]
@@ -139,6 +152,10 @@ fn table(children: Vec<Value>) -> Result<Map<String, Value>, String> {
             }
             scalar => scalar.to_string(),
         };
+        // Text that was pasted from a web page. YAML takes such a space for a letter, so the key would lose its parent.
+        if name.starts_with(|first: char| first.is_whitespace() && !first.is_ascii()) {
+            return Err(format!("{origin}: the line is indented with a no-break or wide space. Use ordinary spaces."));
+        }
         if name == "<<" {
             let sources = if let ValueKind::Array(items) = value.kind { items } else { vec![value] };
             for source in sources {
