@@ -19,10 +19,14 @@ impl SettingsError {
 
 impl fmt::Display for SettingsError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.problems.as_slice() {
-            [only] => f.write_str(only),
-            all => write!(f, "{} problems in the settings:\n  - {}", all.len(), all.join("\n  - ")),
+        const MOST_SHOWN: usize = 100;
+        let all = self.problems.as_slice();
+        if let [only] = all {
+            return f.write_str(only);
         }
+        write!(f, "{} problems in the settings:", all.len())?;
+        all.iter().take(MOST_SHOWN).try_for_each(|problem| write!(f, "\n  - {problem}"))?;
+        if all.len() > MOST_SHOWN { write!(f, "\n  and {} more", all.len() - MOST_SHOWN) } else { Ok(()) }
     }
 }
 

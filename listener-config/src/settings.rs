@@ -13,7 +13,7 @@ use crate::{
     bind::{self, Bound, Resolved},
     error::{Findings, printable, quoted},
     section,
-    source::{self, Entry, Environment, Medium, Properties, Sources, Start},
+    source::{self, Entry, Environment, Layer, Medium, Properties, Sources, Start},
     spelling::{fold, offer},
 };
 
@@ -63,12 +63,9 @@ impl Settings {
     pub fn with(self, key: &str, value: impl ToString) -> Result<Self, SettingsError> {
         let Loaded { start, environment, sources, .. } = &*self.0;
         let mut sources = sources.clone();
-        sources.layers.push(vec![Entry::new(
-            &format!("rabbitmq.{key}"),
-            &value.to_string(),
-            "Settings::with",
-            Medium::Code,
-        )]);
+        sources.layers.push(vec![
+            Entry::new(&format!("rabbitmq.{key}"), &value.to_string(), "Settings::with", Medium::Code).into(),
+        ]);
         Self::bind(start.clone(), environment.clone(), sources)
     }
 
@@ -78,7 +75,7 @@ impl Settings {
         Self::read(self.0.start.clone(), self.0.environment.clone(), from_code.cloned().collect())
     }
 
-    fn read(start: Start, environment: Environment, from_code: Vec<Entry>) -> Result<Self, SettingsError> {
+    fn read(start: Start, environment: Environment, from_code: Layer) -> Result<Self, SettingsError> {
         let mut sources = source::read(&start, &environment).map_err(SettingsError::new)?;
         sources.layers.extend(from_code.into_iter().map(|entry| vec![entry]));
         Self::bind(start, environment, sources)

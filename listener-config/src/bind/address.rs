@@ -89,7 +89,7 @@ pub(super) fn host_and_port(text: &str) -> Result<(String, Option<u16>), String>
 pub(super) fn host(text: &str) -> Option<String> {
     let bare = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
     let is_name = text.starts_with(|first: char| first != '-')
-        && text.chars().all(|character| character.is_alphanumeric() || "-._".contains(character));
+        && text.chars().all(|character| character.is_ascii_alphanumeric() || "-._".contains(character));
     (is_name || bare.parse::<Ipv6Addr>().is_ok()).then(|| bare.into())
 }
 

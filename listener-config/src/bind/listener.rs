@@ -89,6 +89,9 @@ pub(super) fn check_without_code(tree: &Tree, findings: &mut Findings) {
         referent(tree, values, "factory", Group::Factories, findings);
         referent(tree, values, "limit", Group::Limits, findings);
         check_concurrency(values, findings);
+        if !findings.problems.is_empty() {
+            continue;
+        }
         // An attribute may yet settle a contradiction between layers, so only the warnings count.
         let mut across_layers = Findings::default();
         Resolved::from_layers(tree, vec![values.clone()], &mut across_layers);

@@ -32,7 +32,7 @@ pub(super) fn read(root: &Path) -> Result<(Layer, Vec<PathBuf>), String> {
         } else if path.is_file() {
             let text = read_text(&path)?;
             let line = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text);
-            layer.push(Entry::new(&names.join("."), line, &origin, Medium::ConfigTree));
+            layer.push(Entry::new(&names.join("."), line, &origin, Medium::ConfigTree).into());
         }
     }
     Ok((in_list_order(layer), folders))

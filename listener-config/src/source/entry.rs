@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use config::{Value, ValueKind};
 
@@ -6,7 +6,7 @@ use super::{MAX_DEPTH, MAX_EXPANDED_BYTES};
 use crate::spelling::{Word, path, words};
 
 /// The entries of one document, folder or environment. None of them outranks another.
-pub(crate) type Layer = Vec<Entry>;
+pub(crate) type Layer = Vec<Arc<Entry>>;
 
 /// One value, as text. It has no `Debug`, because it may be a password.
 #[derive(Clone)]
@@ -97,7 +97,7 @@ impl Walk {
         if entry.words.len() > MAX_DEPTH {
             return Err(too_deep(origin));
         }
-        self.entries.push(entry);
+        self.entries.push(entry.into());
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Entry, Layer, Medium, entry::in_list_order};
 use crate::spelling::Word;
@@ -31,7 +31,7 @@ impl Environment {
             words: name.to_lowercase().split(['_', '.']).filter(|word| !word.is_empty()).map(Word::new).collect(),
             ..Entry::new(name, value, &format!("environment variable {name}"), Medium::Environment)
         });
-        let (spring, others) = entries.partition(|entry| entry.key.starts_with("SPRING_"));
+        let (spring, others) = entries.map(Arc::new).partition(|entry| entry.key.starts_with("SPRING_"));
         [others, spring].map(in_list_order)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     cell::Cell,
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     fs::File,
     io::Read,
     path::{Path, PathBuf},
@@ -15,18 +15,19 @@ use super::{
     profiles,
 };
 
-/// Each round reads every file again.
+/// Each round goes through every key again.
 const MAX_INCLUDE_ROUNDS: usize = 8;
 
 /// Reads first what does not depend on profiles, which may name them, and then everything. Before Boot 2.4 a
 /// profile's own file could include further profiles, which takes another round.
 pub(crate) fn read(start: &Start, environment: &Environment) -> Result<Sources, String> {
-    let first = Reader::new(environment, None).read(start)?;
-    let mut profiles = profiles::active(&first.layers, &Properties::new(&first.layers, environment).expander())?;
-    drop(first);
+    let mut parsed = Parsed::new();
+    let mut profiles = {
+        let (sources, properties) = Reader::new(environment, None, &mut parsed).read(start)?;
+        profiles::active(&sources.layers, &properties.expander())?
+    };
     for _ in 0..MAX_INCLUDE_ROUNDS {
-        let sources = Reader::new(environment, Some(&profiles)).read(start)?;
-        let properties = Properties::new(&sources.layers, environment);
+        let (sources, properties) = Reader::new(environment, Some(&profiles), &mut parsed).read(start)?;
         let more = profiles::with_included(&profiles, &sources.layers, &properties.expander())?;
         if more.len() == profiles.len() {
             return Ok(sources);
@@ -73,7 +74,11 @@ impl Candidate {
     }
 }
 
+/// The documents of each file, so that all rounds see the same text.
+type Parsed = HashMap<PathBuf, Vec<Layer>>;
+
 struct Reader<'a> {
+    parsed: &'a mut Parsed,
     environment: &'a Environment,
     profiles: Option<&'a [String]>,
     sources: Sources,
@@ -87,13 +92,13 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(environment: &'a Environment, profiles: Option<&'a [String]>) -> Self {
+    fn new(environment: &'a Environment, profiles: Option<&'a [String]>, parsed: &'a mut Parsed) -> Self {
         let so_far = Properties::new(&[], environment);
         let (sources, seen, spent_on_placeholders) = Default::default();
-        Self { environment, profiles, sources, so_far, seen, depth: 0, looked_for: 0, spent_on_placeholders }
+        Self { parsed, environment, profiles, sources, so_far, seen, depth: 0, looked_for: 0, spent_on_placeholders }
     }
 
-    fn read(mut self, start: &Start) -> Result<Sources, String> {
+    fn read(mut self, start: &Start) -> Result<(Sources, Properties), String> {
         let here = Path::new("");
         let [others, spring] = self.environment.layers();
         match start {
@@ -114,11 +119,11 @@ impl<'a> Reader<'a> {
         for key in ["spring.config.location", "spring.config.additional-location", "spring.config.import"] {
             profiles::entries_of(&spring, key).try_for_each(|entry| self.imports(entry, here))?;
         }
-        self.sources.layers.extend([others, spring]);
+        [others, spring].into_iter().for_each(|layer| self.push(layer));
         if let Some(json) = self.environment.get("SPRING_APPLICATION_JSON") {
-            self.sources.layers.extend(format::parse("yml", "SPRING_APPLICATION_JSON", json)?);
+            format::parse("yml", "SPRING_APPLICATION_JSON", json)?.into_iter().for_each(|layer| self.push(layer));
         }
-        Ok(self.sources)
+        Ok((self.sources, self.so_far))
     }
 
     /// These files, then each profile's variants of them in any format.
@@ -149,7 +154,11 @@ impl<'a> Reader<'a> {
         }
         let folder = path.parent().unwrap_or(path);
         self.sources.home.get_or_insert_with(|| folder.into());
-        self.documents(format::parse(extension, &path.display().to_string(), &read_text(path)?)?, folder)
+        if !self.parsed.contains_key(path) {
+            let documents = format::parse(extension, &path.display().to_string(), &read_text(path)?)?;
+            self.parsed.insert(path.clone(), documents);
+        }
+        self.documents(self.parsed[path].clone(), folder)
     }
 
     fn look_for(&mut self, path: &Path) -> Result<(), String> {

@@ -1,4 +1,4 @@
-use std::{cell::Cell, collections::HashMap, rc::Rc};
+use std::{cell::Cell, collections::HashMap, rc::Rc, sync::Arc};
 
 use super::{Entry, Environment, Layer, MAX_DEPTH, MAX_EXPANDED_BYTES, MAX_FILE_BYTES, Medium};
 use crate::spelling::{path, words};
@@ -10,7 +10,7 @@ const LOOK_UP_BYTES: usize = 256;
 #[derive(Clone)]
 pub(crate) struct Properties {
     /// The strongest layer's value, or its items if it is a list.
-    by_key: HashMap<String, (usize, Vec<Entry>)>,
+    by_key: HashMap<String, (usize, Vec<Arc<Entry>>)>,
     environment: Environment,
 }
 
@@ -43,7 +43,7 @@ impl Properties {
         let items = self.by_key.get(&path(&words(name))).map(|(_, items)| items.as_slice());
         let written = items.filter(|items| !is_variable || items[0].key == name).map(|items| Entry {
             text: items.iter().map(|item| item.text.as_str()).collect::<Vec<_>>().join(","),
-            ..items[0].clone()
+            ..Entry::clone(&items[0])
         });
         match self.environment.get(name) {
             Some(text) if written.as_ref().is_none_or(|entry| entry.medium != Medium::Code) => {

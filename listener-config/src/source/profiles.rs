@@ -66,7 +66,7 @@ fn with_groups(mut named: Vec<String>, expander: &Expander) -> Result<Vec<String
 
 /// The entries that give this key a value or list items.
 pub(super) fn entries_of<'a>(layer: &'a Layer, key: &'a str) -> impl Iterator<Item = &'a Entry> {
-    layer.iter().filter(move |entry| match after(&entry.words, key) {
+    layer.iter().map(AsRef::<Entry>::as_ref).filter(move |entry| match after(&entry.words, key) {
         Some([]) => !entry.text.is_empty(),
         Some([item]) => item.index().is_some(),
         _ => false,

@@ -26,9 +26,20 @@ pub(super) fn parse(extension: &str, name: &str, text: &str) -> Result<Vec<Layer
     if text.contains('\0') {
         return Err(format!("{name}: it is not UTF-8 text. Save it as UTF-8."));
     }
-    let documents = format.parse(Some(&name.into()), text.trim_start_matches('\u{feff}'));
-    let documents = documents.map_err(|error| error.to_string())?.into_values().flat_map(Value::into_array);
-    flatten(documents.collect(), medium)
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let documents =
+        format.parse(Some(&name.into()), &text).map_err(|error| format!("{error}{}", pasting_hint(&text)))?;
+    flatten(documents.into_values().flat_map(Value::into_array).collect(), medium)
+}
+
+/// What text that was copied from a web page or a chat brings along, and a parser's message does not name.
+fn pasting_hint(text: &str) -> String {
+    let hint = |(at, line): (usize, &str)| match line {
+        _ if line.starts_with("```") => Some(format!(" Line {} is a Markdown fence.", at + 1)),
+        _ if line.contains('\u{a0}') => Some(format!(" Line {} has a no-break space.", at + 1)),
+        _ => None,
+    };
+    text.lines().enumerate().find_map(hint).unwrap_or_default()
 }
 
 pub(super) fn check_size(name: &str, bytes: usize) -> Result<(), String> {

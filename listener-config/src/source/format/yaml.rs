@@ -37,7 +37,7 @@ fn quote_maven_token(line: &str) -> Cow<'_, str> {
         let (key, value) = line.split_at(line.find(" @")?);
         let name = key.trim().strip_suffix([':', '-'])?;
         let value = value.split(" #").next()?.trim();
-        let is_token = value.matches('@').count() > 1 && !value.contains(['\'', '\r']);
+        let is_token = value.matches('@').count() > 1 && !value.contains('\'');
         (is_token && !name.contains([' ', '"', '\''])).then(|| format!("{key} '{value}'\n"))
     };
     quoted().map_or(line.into(), Cow::Owned)

@@ -1,0 +1,12 @@
+//! Settings, through the public API.
+
+mod connection;
+mod folder;
+mod formats;
+mod layers;
+mod limits;
+mod listeners;
+mod mistakes;
+mod properties;
+mod section;
+mod topology;
