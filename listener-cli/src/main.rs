@@ -1,6 +1,7 @@
 //! The `rabbit-listener` command: a module for each subcommand.
 
 mod config;
+mod dlq;
 
 use std::{io, process::ExitCode};
 
@@ -12,11 +13,15 @@ enum Command {
     /// Check and explain settings
     #[command(subcommand)]
     Config(config::Command),
+    /// Look at dead letters, and get them back
+    #[command(subcommand)]
+    Dlq(Box<dlq::Command>),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Config(command) => config::run(command),
+        Command::Dlq(command) => dlq::run(*command),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -13,5 +13,7 @@ pub mod broker;
 
 pub mod publish;
 
+pub mod dead_letters;
+
 #[allow(dead_code, unused_imports)]
 pub mod handler;

@@ -1,6 +1,6 @@
 //! Reads one value. An error is the rest of a sentence about the key.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::{num::NonZeroU32, str::FromStr, time::Duration};
 
 use crate::{
     OrderBy, Rate,
@@ -106,7 +106,7 @@ pub(super) fn parse(kind: Kind, written: &str) -> Result<Option<Scalar>, String>
         Kind::Concurrency => count(text).map_err(|remedy| remedy + " A range such as 5-20 works too."),
         Kind::Prefetch if text.eq_ignore_ascii_case("auto") => Ok(Scalar::Text("auto".into())),
         Kind::Prefetch => count(text).map_err(|remedy| remedy + " `auto` works too."),
-        Kind::Rate => rate(text).map(Scalar::Rate).ok_or("Write a rate such as 100/s, 600/m or 5/10s.".into()),
+        Kind::Rate => text.parse().map(Scalar::Rate),
         Kind::OrderBy => order_by(text).map(Scalar::OrderBy),
         Kind::Text | Kind::Alias(_) | Kind::NoEffect => Ok(Scalar::Text(text.into())),
     };
@@ -190,6 +190,14 @@ fn size(text: &str) -> Result<i64, String> {
         number.checked_mul(SIZE_UNITS.into_iter().find(|(name, _)| *name == unit)?.1).filter(|bytes| *bytes > 0)
     };
     bytes().ok_or("Write a whole number above zero with one unit of B, KB, MB, GB or TB, such as 64MB.".into())
+}
+
+impl FromStr for Rate {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        rate(text).ok_or("Write a rate such as 100/s, 600/m or 5/10s.".into())
+    }
 }
 
 fn rate(text: &str) -> Option<Rate> {

@@ -1,0 +1,102 @@
+//! One line of an export. This is a stored format: every later release must read it.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+
+use super::{Letter, Origin, header_json};
+use crate::message::{Headers, Properties};
+
+const VERSION: u32 = 1;
+
+/// `Note` is the type of what is written for people and not read back.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Line<Note> {
+    version: u32,
+    id: Option<String>,
+    origin: Option<Note>,
+    #[serde(default)]
+    exchange: String,
+    #[serde(default)]
+    routing_key: String,
+    #[serde(default, with = "PropertiesJson")]
+    properties: Properties,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body_base64: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Properties", deny_unknown_fields)]
+struct PropertiesJson {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_encoding: Option<String>,
+    #[serde(default)]
+    persistent: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    priority: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    correlation_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reply_to: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expiration: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timestamp: Option<u64>,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    kind: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    app_id: Option<String>,
+    #[serde(default, with = "header_json")]
+    headers: Headers,
+}
+
+impl<'a> Line<&'a Origin> {
+    pub(super) fn of(letter: &'a Letter) -> Self {
+        let is_plain = |text: &&str| !text.contains(|it: char| it.is_control() && !it.is_ascii_whitespace());
+        let body = str::from_utf8(&letter.body).ok().filter(is_plain).map(str::to_owned);
+        Self {
+            version: VERSION,
+            id: Some(letter.id()),
+            origin: Some(&letter.origin),
+            exchange: letter.exchange.clone(),
+            routing_key: letter.routing_key.clone(),
+            properties: letter.properties.clone(),
+            body_base64: body.is_none().then(|| BASE64_STANDARD.encode(&letter.body)),
+            body,
+        }
+    }
+}
+
+/// The same text for the same properties.
+pub(super) fn canonical(properties: &Properties) -> String {
+    PropertiesJson::serialize(properties, serde_json::value::Serializer)
+        .expect("every property has a JSON form")
+        .to_string()
+}
+
+pub(super) fn read(line: &[u8]) -> Result<Letter, String> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let explain = |error: serde_json::Error| error.to_string().replace(" at line 1 column ", " at column ");
+    let Versioned { version } = serde_json::from_slice(line).map_err(explain)?;
+    if version != VERSION {
+        return Err(format!("it has version {version}, and this release reads version {VERSION}. Use a later release"));
+    }
+    let line: Line<IgnoredAny> = serde_json::from_slice(line).map_err(explain)?;
+    let body = match (line.body, line.body_base64) {
+        (Some(text), None) => text.into_bytes(),
+        (None, Some(encoded)) => BASE64_STANDARD.decode(encoded).map_err(|error| format!("body_base64: {error}"))?,
+        _ => return Err("it needs exactly one of `body` and `body_base64`".to_owned()),
+    };
+    Ok(Letter::new(line.exchange, line.routing_key, line.properties, body.into()))
+}
