@@ -186,7 +186,7 @@ on_either_broker! {
         let report = office.all().replay().await.unwrap();
         let reasons = report.stayed.keys().cloned().collect::<Vec<_>>().join("\n");
         assert_eq!((report.done, report.stayed.values().sum()), (2, 4_u64));
-        assert!(["names no queue", "\"gone\" is gone", "may be full"].iter().all(|why| reasons.contains(why)), "{reasons}");
+        assert!(["names no queue", "\"gone\" is gone", "full"].iter().all(|why| reasons.contains(why)), "{reasons}");
         assert_eq!(office.all().replay_to(&unique_name("missing")).await.unwrap_err().kind(), Kind::NoSuchQueue);
         assert_eq!(office.all().replay_to(&office.dlq).await.unwrap_err().kind(), Kind::Invalid);
         assert_eq!(office.all().replay_to(&office.work).await.unwrap().done, 4);
@@ -275,7 +275,8 @@ on_either_broker! {
 async fn each_filter_selects_its_letters() {
     let office = Office::open(Stage::in_memory()).await;
     let recent = office.letter_with(1, stored::FAILED_AT, "2999-01-01T00:00:00Z");
-    let elsewhere = [office.letter_with(2, stored::QUEUE, "other"), office.letter_with(3, stored::LISTENER_ID, "audit")];
+    let elsewhere =
+        [office.letter_with(2, stored::QUEUE, "other"), office.letter_with(3, stored::LISTENER_ID, "audit")];
     office.post([office.letter(0), recent].into_iter().chain(elsewhere).chain([outgoing("", &office.dlq, "4")])).await;
     let (any, day) = (Filter::default, Some(Duration::from_secs(86_400)));
     let last = office.all().show().await.unwrap()[4].id();

@@ -1,6 +1,7 @@
 //! The integration tests: one binary, with a module for each topic. Run them with `cargo xtask test`.
 
 mod conformance;
+mod dead_letters;
 mod either_broker;
 mod publishing;
 mod test_tools;

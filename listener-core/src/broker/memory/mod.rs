@@ -5,6 +5,7 @@
 
 mod channels;
 mod client;
+mod death;
 mod exchange;
 mod handle;
 mod queue;

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use super::{
+    death::record_death,
     queue::{Stored, delivery},
     server::{Id, Server},
 };
@@ -149,11 +150,7 @@ impl Server {
         let Some(queue) = self.queues.get(name) else { return };
         let Some(exchange) = queue.text("x-dead-letter-exchange") else { return };
         let Stored { mut message, mut died_in, .. } = stored;
-        for (what, value) in [("queue", &**name), ("reason", reason), ("exchange", &message.exchange)] {
-            let headers = &mut message.properties.headers;
-            headers.entry(format!("x-first-death-{what}")).or_insert_with(|| value.into());
-            headers.insert(format!("x-last-death-{what}"), value.into());
-        }
+        record_death(&mut message, name, reason);
         message.exchange = exchange.to_owned();
         if let Some(key) = queue.text("x-dead-letter-routing-key") {
             message.routing_key = key.to_owned();
