@@ -86,17 +86,8 @@ impl Overview {
 impl InForce {
     pub(crate) fn new(key: &str, given: &Given) -> Self {
         let unset = if key.ends_with("retry.max-attempts") { "unlimited" } else { "unset" };
-        let value = given.value().map_or(unset.into(), |value| printable(&shown(value)));
+        let value = given.value().map_or(unset.into(), |value| printable(&value.to_string()));
         Self { key: printable(key), value, origin: printable(&given.origin) }
-    }
-}
-
-/// A URI that was put under the wrong key still holds its password.
-fn shown(scalar: &Scalar) -> String {
-    let text = scalar.to_string();
-    match text.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
-        Some((scheme, host)) => format!("{scheme}://********@{host}"),
-        None => text,
     }
 }
 
@@ -110,6 +101,6 @@ fn json(scalar: &Scalar) -> Value {
             _ => (time.as_secs_f64() * 1000.0).into(),
         },
         Scalar::List(items) => items.as_slice().into(),
-        text => shown(text).into(),
+        text => text.to_string().into(),
     }
 }

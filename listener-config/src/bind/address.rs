@@ -26,8 +26,11 @@ pub(super) struct Uri {
 
 pub(super) fn parse_all(texts: &[String]) -> Result<Vec<Uri>, String> {
     // Read on, and the first half of such a password would be shown as a port.
-    let has_login = |text: &String| text.contains('@');
-    if texts.windows(2).any(|pair| !has_login(&pair[0]) && has_login(&pair[1]) && !pair[1].contains("://")) {
+    let continues = |first: &str, next: &str| {
+        let login = next.rsplit_once('@').map(|(login, _)| login).filter(|login| !login.contains("://"));
+        login.is_some_and(|login| !first.contains('@') || !login.contains(':'))
+    };
+    if texts.windows(2).any(|pair| continues(&pair[0], &pair[1])) {
         return Err(format!("seems to have a comma inside a password. {ENCODE}"));
     }
     let numbered =

@@ -82,6 +82,10 @@ pub(super) fn parse(kind: Kind, written: &str) -> Result<Option<Scalar>, String>
     if kind != Kind::Secret && has_swallowed_a_password(text) {
         return Err("runs on into a line with a password. Check that line's indentation and punctuation.".into());
     }
+    let has_login = text.split_once("://").and_then(|(_, rest)| rest.split_once('@')).is_some();
+    if has_login && !matches!(kind, Kind::Secret | Kind::Addresses) {
+        return Err("holds a URI with a login. Put that under addresses.".into());
+    }
     let count = |text| whole(text, 1, u16::MAX.into()).map(Scalar::Whole);
     let scalar = match kind {
         Kind::Secret => Ok(Scalar::Secret(text.into())),

@@ -8,5 +8,6 @@ mod limits;
 mod listeners;
 mod mistakes;
 mod properties;
+mod secrets;
 mod section;
 mod topology;

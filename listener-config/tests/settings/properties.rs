@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use listener_config::Settings;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -210,36 +209,5 @@ fn profile_expressions_follow_boolean_logic() {
             "spring.profiles.active: a,b\n---\nspring.config.activate.on-profile: '{text}'\nrabbitmq.reload: true"
         ));
         assert_eq!(shown(&settings, "reload"), expected, "seed {seed}: {text}");
-    }
-}
-
-#[test]
-fn a_slip_beside_a_password_neither_panics_nor_prints_it() {
-    const SECRET: &str = "Zq9Xw7";
-    let files = [
-        ("a.yml", "rabbitmq:\n  username: app\n  password: <Zq9Xw7>\n  port: 1\n"),
-        ("a.yml", "spring.rabbitmq: {password: <Zq9Xw7>, port: 1}"),
-        ("a.yml", "rabbitmq.url: amqp://app:<Zq9Xw7>@mq:1/shop"),
-        ("a.toml", "[rabbitmq]\npassword = <\"<Zq9Xw7>\">\nport = 1"),
-        ("a.properties", "spring.rabbitmq.username=app>\nspring.rabbitmq.password=<Zq9Xw7>"),
-        ("a.properties", "rabbitmq.addresses=app:<Zq9Xw7>@mq"),
-    ];
-    let slips = [
-        "", "", "'", "\"", "\\", "@", ",", "/", ":", ": ", "#", "?", "%", "*", "&", "!", "[", "]", "{", "}", "${", " ",
-    ];
-    for (seed, mut rng) in seeds() {
-        for (name, pattern) in files {
-            let mut slip = |piece: &str| format!("{piece}{}", pick(&mut rng, &slips));
-            let pieces: Vec<_> = pattern.split(['<', '>']).collect();
-            let (last, others) = pieces.split_last().unwrap();
-            let text = others.iter().map(|piece| slip(piece)).collect::<String>() + last;
-            // That is a placeholder, and an error must name it.
-            if text.contains("${Zq9Xw7}") {
-                continue;
-            }
-            let describe = |settings: Settings| format!("{settings:?} {:?}", settings.overview());
-            let printed = file(name, &text).map_or_else(|error| error.to_string(), describe);
-            assert!(!printed.contains(SECRET), "seed {seed}: {text}\n{printed}");
-        }
     }
 }
