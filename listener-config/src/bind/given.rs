@@ -15,6 +15,8 @@ use crate::{
 };
 
 const BUILT_IN: &str = "built-in";
+/// An empty variable must not turn TLS off.
+const NEVER_EMPTIED: &str = "ssl.enabled";
 
 /// A value and where it came from.
 #[derive(Clone)]
@@ -118,8 +120,16 @@ impl Values {
     }
 
     pub(super) fn overlay(&mut self, stronger: Self) {
-        // An empty variable must not turn TLS off.
-        self.0.extend(stronger.0.into_iter().filter(|(name, given)| *name != "ssl.enabled" || !given.is_empty()));
+        self.0.extend(stronger.0.into_iter().filter(|(name, given)| *name != NEVER_EMPTIED || !given.is_empty()));
+    }
+
+    /// A deployment that passes on a variable which nobody set makes it empty.
+    pub(super) fn check_emptied(&self, variables: &Self, findings: &mut Findings) {
+        for (name, empty) in variables.iter().filter(|(name, given)| *name != NEVER_EMPTIED && given.is_empty()) {
+            if let Some(lost) = self.given(name) {
+                findings.warnings.push(format!("{} is empty, which unsets {}.", empty.origin, lost.place()));
+            }
+        }
     }
 
     /// Reports the faults, and leaves only keys that have a value.

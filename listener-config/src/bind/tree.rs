@@ -73,6 +73,10 @@ impl Tree {
             for entry in layer.iter().filter(|entry| !serves_a_placeholder(entry)) {
                 tree.read(entry, expander, &mut unknown_keys, findings);
             }
+            if layer.first().is_some_and(|entry| entry.medium == Medium::Environment) {
+                merged.general.check_emptied(&tree.general, findings);
+                merged.shared.check_emptied(&tree.shared, findings);
+            }
             merged.overlay(tree);
         }
         merged.general.settle(findings);

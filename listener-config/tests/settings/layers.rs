@@ -147,6 +147,13 @@ fn a_misspelt_variable_is_reported_unless_a_placeholder_reads_it() {
 }
 
 #[test]
+fn an_empty_variable_unsets_a_key_and_says_so() {
+    let settings = yaml_with("rabbitmq.host: mq", &[("RABBITMQ_HOST", "")]).unwrap();
+    assert_eq!(shown(&settings, "host"), "localhost");
+    assert_warned_once(&settings, &["RABBITMQ_HOST is empty", "application.yml:1"]);
+}
+
+#[test]
 fn reading_again_sees_edits_and_keeps_what_code_set() {
     let folder = Folder::with(&[("a.yml", "rabbitmq: {host: a, listener.simple.prefetch: 1}")]);
     let old = folder.read("a.yml", &[("RABBITMQ_USERNAME", "variable")]).unwrap().with("username", "code").unwrap();
