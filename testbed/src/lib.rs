@@ -18,11 +18,12 @@ mod install;
 mod link;
 mod postgres;
 mod process;
+mod raw;
 mod waiting;
 
 pub use broker::{Broker, BrokerOptions, Cluster};
 #[cfg(feature = "tls")]
-pub use certificates::{Authority, Identity};
+pub use certificates::{Authority, Identity, STORE_PASSWORD};
 pub use client::{Client, Message, QueueType, table};
 pub use database::Database;
 pub use environment::{amqp_url, postgres_url, unique_name};
@@ -31,4 +32,5 @@ pub use lapin;
 pub use link::Link;
 pub use postgres::Postgres;
 pub use process::{Port, Service, Signal, run};
+pub use raw::{RawClient, RawMessage};
 pub use waiting::{PATIENCE, eventually, eventually_eq, eventually_within};

@@ -1,7 +1,10 @@
 //! The integration tests: one binary, with a module for each topic. Run them with `cargo xtask test`.
 
 mod conformance;
+mod connections;
 mod dead_letters;
 mod either_broker;
+mod odd_bytes;
 mod publishing;
 mod test_tools;
+mod tls;

@@ -34,7 +34,7 @@ impl BrokerOptions {
         self
     }
 
-    /// Adds a TLS listener, at [`Broker::tls_url`], with `authority`'s certificate for `localhost` and `127.0.0.1`.
+    /// Adds a TLS listener, at [`Broker::tls_url`], with `authority`'s certificate for `localhost`.
     #[cfg(feature = "tls")]
     pub fn tls(mut self, authority: &crate::Authority) -> Self {
         self.tls = true;

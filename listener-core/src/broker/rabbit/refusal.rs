@@ -5,7 +5,10 @@ use std::{fmt::Display, io};
 use bytes::Buf;
 use tokio_rustls::rustls;
 
-use super::wire::{BASIC, decode, frame::Malformed};
+use super::wire::{
+    BASIC, decode,
+    frame::{self, Frame, Malformed},
+};
 use crate::{
     broker::{BrokerError, BrokerErrorKind as Kind},
     message::Outgoing,
@@ -69,6 +72,13 @@ impl Refusal {
     }
 }
 
+/// Appends a `close` that [`Refusal::read`] has accepted, with an empty text.
+pub(super) fn put_without_words(out: &mut Vec<u8>, close: &Frame<'_>) {
+    let (method_and_code, rest) = close.payload.split_at(6);
+    let refused_method = &rest[1 + usize::from(rest[0])..];
+    frame::put(out, close.kind, close.channel, |out| out.extend([method_and_code, &[0], refused_method].concat()));
+}
+
 /// Whether the words with which the broker closed a channel point at this message.
 pub(super) fn names(words: &str, message: &Outgoing) -> bool {
     let exchange = if message.exchange.is_empty() { "amq.default" } else { &message.exchange };
@@ -90,5 +100,23 @@ pub(super) fn broken(error: &io::Error) -> BrokerError {
     match error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
         Some(error) => super::tls::explain(error),
         None => closed(format_args!("the connection failed: {error}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lapin::protocol::parse_class;
+
+    use super::*;
+
+    #[test]
+    fn lapin_can_read_a_close_whose_words_end_in_mid_character() {
+        let payload = [0, 20, 0, 40, 1, 148, 3, b'q', 0xe8, 0xaa, 0, 50, 0, 10];
+        assert!(parse_class(&payload[..]).is_err());
+        assert_eq!(Refusal::read(&payload[4..]).unwrap().of("channel").kind(), Kind::NotFound);
+        let mut out = Vec::new();
+        put_without_words(&mut out, &Frame { kind: 1, channel: 7, payload: &payload, bytes: &[] });
+        let close = frame::take(&mut &*out).unwrap().unwrap();
+        assert!(close.channel == 7 && parse_class(close.payload).is_ok_and(|(rest, _)| rest.is_empty()));
     }
 }

@@ -48,10 +48,11 @@ struct Arriving {
 }
 
 /// Who else must see a frame.
-#[derive(PartialEq)]
 pub(super) enum Onward {
     Nobody,
     Lapin,
+    /// A `channel.close` without the broker's words. Cut in mid-character, they would make lapin fail the connection.
+    LapinWithoutWords,
 }
 
 impl Routes {
@@ -125,6 +126,7 @@ impl Routes {
             (CHANNEL_CLOSE, _) => {
                 let cause = Refusal::read(arguments)?.of("channel");
                 self.end(frame.channel, &cause, Some(&cause));
+                return Ok(Onward::LapinWithoutWords);
             }
             (CHANNEL_CLOSE_OK, _) => self.end(frame.channel, &refusal::closed("the channel was closed"), None),
             _ => {}

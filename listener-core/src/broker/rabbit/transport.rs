@@ -149,8 +149,10 @@ impl<'a> Transport<'a> {
                 Frame { channel: 0, .. } => self.connection_method(frame.payload)?,
                 _ => self.link.routes.lock().take(&frame, readers)?,
             };
-            if onward == Onward::Lapin {
-                self.to_lapin.push(|out| out.extend_from_slice(frame.bytes));
+            match onward {
+                Onward::Nobody => {}
+                Onward::Lapin => self.to_lapin.push(|out| out.extend_from_slice(frame.bytes)),
+                Onward::LapinWithoutWords => self.to_lapin.push(|out| refusal::put_without_words(out, &frame)),
             }
         }
         Ok(input.len() - rest.len())

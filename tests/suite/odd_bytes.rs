@@ -1,0 +1,111 @@
+//! Messages that lapin cannot parse, written and read by a client that shares no code with the product.
+
+use listener_core::{
+    broker::BrokerErrorKind,
+    message::{HeaderValue, Outgoing},
+};
+use testbed::{RawClient, RawMessage};
+
+use crate::either_broker::*;
+
+const HEADERS: u16 = 1 << 13;
+const PERSISTENT: (u16, u8) = (1 << 12, 2);
+const CORRELATION_ID: u16 = 1 << 10;
+const MESSAGE_ID: u16 = 1 << 7;
+/// `content_type`, `content_encoding`, `correlation_id`, `reply_to`, `message_id`, `type` and `app_id`.
+const TEXTS: [u16; 7] = [1 << 15, 1 << 14, CORRELATION_ID, 1 << 9, MESSAGE_ID, 1 << 5, 1 << 3];
+
+const BINARY: &[u8] = b"id\xff\x00\xc3";
+
+/// A persistent message. Each property is its flag and its bytes.
+fn message(routing_key: &[u8], properties: impl IntoIterator<Item = (u16, Vec<u8>)>) -> RawMessage {
+    let mut properties: Vec<_> = properties.into_iter().chain([(PERSISTENT.0, vec![PERSISTENT.1])]).collect();
+    properties.sort_by(|a, b| b.0.cmp(&a.0));
+    let flags: u16 = properties.iter().map(|(flag, _)| flag).sum();
+    let properties =
+        flags.to_be_bytes().into_iter().chain(properties.into_iter().flat_map(|(_, bytes)| bytes)).collect();
+    RawMessage { routing_key: routing_key.to_vec(), properties, body: b"odd\xff".to_vec() }
+}
+
+fn text_entry(name: &[u8], value: &[u8]) -> Vec<u8> {
+    [RawClient::short(name), vec![b'S'], RawClient::long(value)].concat()
+}
+
+fn table_entry(name: &[u8], entries: &[u8]) -> Vec<u8> {
+    [RawClient::short(name), vec![b'F'], RawClient::long(entries)].concat()
+}
+
+fn nested(depth: usize) -> Vec<u8> {
+    (0..depth).fold(text_entry(b"leaf", b"x"), |inner, _| table_entry(b"in", &inner))
+}
+
+fn with_headers(entries: &[u8]) -> RawMessage {
+    message(b"key", [(HEADERS, RawClient::long(entries))])
+}
+
+/// Those that can be published again exactly as they came.
+fn reversible() -> Vec<RawMessage> {
+    let mut messages = TEXTS.map(|flag| message(b"key", [(flag, RawClient::short(BINARY))])).to_vec();
+    messages.extend([
+        message(b"key", TEXTS.map(|flag| (flag, RawClient::short(&[0xff; 255])))),
+        message(BINARY, []),
+        with_headers(&text_entry(BINARY, b"value\xff")),
+        with_headers(&text_entry(b"a\0b", b"value")),
+        with_headers(&table_entry(b"outer", &text_entry(&[0xfe; 255], b"value"))),
+        with_headers(&nested(63)),
+    ]);
+    messages
+}
+
+#[tokio::test]
+async fn bytes_that_are_not_text_are_delivered_and_published_again_unchanged() {
+    let (stage, mut raw) = (Stage::on_rabbitmq(), RawClient::connect());
+    let (inbound, outbound) = (stage.exchange("fanout").await, stage.exchange("fanout").await);
+    let (first, second) = (stage.bound(&inbound, "", &[]).await, stage.bound(&outbound, "", &[]).await);
+    let (consuming, publishing) = (stage.channel().await, stage.publishing_channel().await);
+    let mut deliveries = consuming.consume(&consumer(&first, "c", 0)).await.unwrap();
+    for original in reversible() {
+        raw.publish(&inbound, &original);
+        let delivery = next(&mut deliveries).await;
+        let (exchange, routing_key) = (outbound.clone(), delivery.routing_key);
+        let copy =
+            Outgoing { exchange, routing_key, mandatory: true, properties: delivery.properties, body: delivery.body };
+        publishing.publish(copy.clone()).await.unwrap();
+        assert_eq!(raw.take(&second), original);
+
+        // A return carries the same bytes.
+        let stray = Outgoing { exchange: "amq.direct".to_owned(), ..copy };
+        assert_eq!(publishing.publish(stray).await.unwrap_err().kind(), BrokerErrorKind::Unroutable);
+    }
+}
+
+#[tokio::test]
+async fn a_binary_id_is_seen_escaped_with_its_bytes_in_a_header() {
+    let stage = Stage::on_rabbitmq();
+    let queue = stage.queue("quorum", &[]).await;
+    let ids = [CORRELATION_ID, MESSAGE_ID].map(|flag| (flag, RawClient::short(BINARY)));
+    RawClient::connect().publish("", &message(queue.as_bytes(), ids));
+    let properties = stage.take(&queue, 1).await.remove(0).properties;
+    assert_eq!([properties.correlation_id.unwrap(), properties.message_id.unwrap()], [r"id\xff\x00\xc3"; 2]);
+    for header in ["x-listener-raw-correlation-id", "x-listener-raw-message-id"] {
+        assert_eq!(properties.headers[header], HeaderValue::Bytes(BINARY.into()));
+    }
+}
+
+#[tokio::test]
+async fn a_header_that_nests_too_deep_is_kept_as_bytes_and_the_queue_flows() {
+    let (stage, mut raw) = (Stage::on_rabbitmq(), RawClient::connect());
+    let exchange = stage.exchange("fanout").await;
+    let queue = stage.bound(&exchange, "", &[]).await;
+    let odd = [nested(64), nested(10_000)];
+    for entry in &odd {
+        raw.publish(&exchange, &with_headers(&[text_entry(b"tenant", b"first"), entry.clone()].concat()));
+    }
+    stage.fill(&queue, 1).await;
+    let deliveries = stage.take(&queue, 3).await;
+    for (delivery, entry) in deliveries.iter().zip(odd) {
+        let expected = [("tenant", "first".into()), ("x-listener-raw-headers", HeaderValue::Bytes(entry.into()))];
+        assert!(delivery.properties.headers == table(&expected));
+    }
+    assert_eq!(deliveries[2].body, "0");
+}
