@@ -20,7 +20,7 @@ const BINARY: &[u8] = b"id\xff\x00\xc3";
 /// A persistent message. Each property is its flag and its bytes.
 fn message(routing_key: &[u8], properties: impl IntoIterator<Item = (u16, Vec<u8>)>) -> RawMessage {
     let mut properties: Vec<_> = properties.into_iter().chain([(PERSISTENT.0, vec![PERSISTENT.1])]).collect();
-    properties.sort_by(|a, b| b.0.cmp(&a.0));
+    properties.sort_by_key(|&(flag, _)| std::cmp::Reverse(flag));
     let flags: u16 = properties.iter().map(|(flag, _)| flag).sum();
     let properties =
         flags.to_be_bytes().into_iter().chain(properties.into_iter().flat_map(|(_, bytes)| bytes)).collect();

@@ -1,6 +1,6 @@
 //! TLS, with certificates made here. The cases share one broker, which demands a client certificate.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use listener_core::broker::{Broker as _, BrokerError, BrokerErrorKind as Kind, Purpose};
 use testbed::{Authority, Broker, Identity, STORE_PASSWORD};
@@ -27,6 +27,7 @@ async fn on_a_broker_with_mutual_tls() {
     secured.pkcs12_stores_work_as_pem_files_do().await;
     secured.the_broker_must_be_trusted_and_have_the_dialled_name().await;
     secured.the_client_must_be_trusted_and_known().await;
+    secured.files_that_openssl_makes_reach_the_handshake().await;
     secured.tls_on_one_side_only_never_connects().await;
     secured.a_renewed_certificate_needs_no_new_client().await;
 }
@@ -123,6 +124,15 @@ impl Secured {
         assert_fails(connect(&address, &[EXTERNAL, &trust, &pem(&stranger)]).await, Kind::Login, "ACCESS_REFUSED");
         let mixed = Identity { key: stranger.key, ..self.identity.clone() };
         assert_fails(connect(&address, &[&trust, &pem(&mixed)]).await, Kind::Tls, "certificate and its key");
+    }
+
+    /// They are from another authority, so one side refuses them, but only after they were read and used.
+    async fn files_that_openssl_makes_reach_the_handshake(&self) {
+        let (address, folder) = (self.at("localhost"), Path::new(env!("CARGO_MANIFEST_DIR")).join("suite/openssl"));
+        let store = format!("ssl.trust-store: {:?}, ssl.trust-store-password: secret1", folder.join("nokeys.p12"));
+        assert_fails(connect(&address, &[&store, &pem(&self.identity)]).await, Kind::Tls, "UnknownIssuer");
+        let old = pem(&Identity { certificate: folder.join("version-1.pem"), ..self.identity.clone() });
+        assert_fails(connect(&address, &[&trusting(&self.authority), &old]).await, Kind::Tls, "fatal alert");
     }
 
     async fn tls_on_one_side_only_never_connects(&self) {

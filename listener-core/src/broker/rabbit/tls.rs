@@ -3,19 +3,20 @@
 use std::{fmt::Display, fs, path::Path, sync::Arc};
 
 use listener_config::{Identity, Pkcs12File, TlsSettings, TrustStore};
-use p12_keystore::{KeyStore, KeyStoreEntry};
+use p12_keystore::{KeyStore, KeyStoreEntry, Pkcs12ImportPolicy};
 use secrecy::ExposeSecret;
 use tokio_rustls::{
     TlsConnector,
     rustls::{
-        self, CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+        self, CertificateError, ClientConfig, DigitallySignedStruct, InconsistentKeys, RootCertStore, SignatureScheme,
         client::{
             danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
             verify_server_cert_signed_by_trust_anchor, verify_server_name,
         },
-        crypto::{self, WebPkiSupportedAlgorithms},
+        crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms},
         pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer, ServerName, UnixTime, pem::PemObject},
         server::ParsedCertificate,
+        sign::{CertifiedKey, SingleCertAndKey},
     },
 };
 
@@ -40,18 +41,36 @@ pub(super) fn connector(
         algorithms: provider.signature_verification_algorithms,
     };
     let versions = if settings.only_tls13 { &[&rustls::version::TLS13] } else { rustls::DEFAULT_VERSIONS };
-    let builder = ClientConfig::builder_with_provider(provider)
+    let builder = ClientConfig::builder_with_provider(provider.clone())
         .with_protocol_versions(versions)
         .map_err(failure)?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
     let config = match settings.identity.as_ref().map(identity).transpose()? {
         Some((chain, key)) => builder
-            .with_client_auth_cert(chain, key)
-            .map_err(|error| failure(format_args!("the client certificate and its key cannot be used: {error}")))?,
+            .with_client_cert_resolver(Arc::new(certified(chain, key, &provider).map_err(|error| {
+                failure(format_args!("the client certificate and its key cannot be used: {error}"))
+            })?)),
         None => builder.with_no_client_auth(),
     };
     Ok((Arc::new(config).into(), name))
+}
+
+/// A certificate that rustls cannot parse is left for the broker to judge. It accepts those of X.509 version 1, which
+/// `openssl x509 -req` makes.
+fn certified(
+    chain: Certificates,
+    key: PrivateKeyDer<'static>,
+    provider: &CryptoProvider,
+) -> Result<SingleCertAndKey, rustls::Error> {
+    let certified = CertifiedKey::new(chain, provider.key_provider.load_private_key(key)?);
+    match certified.keys_match() {
+        Ok(())
+        | Err(rustls::Error::InvalidCertificate(_) | rustls::Error::InconsistentKeys(InconsistentKeys::Unknown)) => {
+            Ok(certified.into())
+        }
+        Err(error) => Err(error),
+    }
 }
 
 /// Adds the remedy to a failed handshake.
@@ -75,11 +94,11 @@ fn roots(trust: Option<&TrustStore>) -> Result<RootCertStore, BrokerError> {
         None => (rustls_native_certs::load_native_certs().certs, Path::new("the system's store")),
         Some(TrustStore::Pem(path)) => (pem_certificates(path)?, path.as_path()),
         Some(TrustStore::Pkcs12(file)) => {
-            let store = pkcs12(file)?;
-            let certificates = store.entries().flat_map(|(_, entry)| match entry {
-                KeyStoreEntry::Certificate(certificate) => std::slice::from_ref(certificate),
-                KeyStoreEntry::PrivateKeyChain(chain) => chain.certs(),
-                KeyStoreEntry::Secret(_) => &[],
+            // Any other policy skips certificates without Java's mark of trust, which openssl does not set.
+            let store = pkcs12(file, Pkcs12ImportPolicy::Raw)?;
+            let certificates = store.entries().filter_map(|(_, entry)| match entry {
+                KeyStoreEntry::Certificate(certificate) => Some(certificate),
+                _ => None,
             });
             (certificates.map(der).collect(), file.path.as_path())
         }
@@ -101,7 +120,7 @@ fn identity(identity: &Identity) -> Result<(Certificates, PrivateKeyDer<'static>
             Ok((pem_certificates(certificate)?, key))
         }
         Identity::Pkcs12(file) => {
-            let store = pkcs12(file)?;
+            let store = pkcs12(file, Pkcs12ImportPolicy::Relaxed)?;
             let (_, chain) = store
                 .private_key_chain()
                 .ok_or_else(|| unusable(&file.path, "it holds no private key with a certificate"))?;
@@ -116,8 +135,8 @@ fn pem_certificates(path: &Path) -> Result<Certificates, BrokerError> {
     certificates.ok().filter(|all| !all.is_empty()).ok_or_else(|| unusable(path, "it holds no certificate in PEM form"))
 }
 
-fn pkcs12(file: &Pkcs12File) -> Result<KeyStore, BrokerError> {
-    KeyStore::from_pkcs12(&read(&file.path)?, file.password.expose_secret(), p12_keystore::Pkcs12ImportPolicy::Relaxed)
+fn pkcs12(file: &Pkcs12File, policy: Pkcs12ImportPolicy) -> Result<KeyStore, BrokerError> {
+    KeyStore::from_pkcs12(&read(&file.path)?, file.password.expose_secret(), policy)
         .map_err(|error| unusable(&file.path, format_args!("{error}. Check its password, and that it is PKCS#12")))
 }
 
