@@ -3,8 +3,8 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::{Letter, Origin, header_json};
-use crate::message::{Headers, Properties};
+use super::{Letter, Origin};
+use crate::message::Properties;
 
 const VERSION: u32 = 1;
 
@@ -19,43 +19,12 @@ pub(super) struct Line<Note> {
     exchange: String,
     #[serde(default)]
     routing_key: String,
-    #[serde(default, with = "PropertiesJson")]
+    #[serde(default)]
     properties: Properties,
     #[serde(skip_serializing_if = "Option::is_none")]
     body: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     body_base64: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Properties", deny_unknown_fields)]
-struct PropertiesJson {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    content_type: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    content_encoding: Option<String>,
-    #[serde(default)]
-    persistent: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    priority: Option<u8>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    correlation_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reply_to: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    expiration: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    message_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    timestamp: Option<u64>,
-    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
-    kind: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    user_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    app_id: Option<String>,
-    #[serde(default, with = "header_json")]
-    headers: Headers,
 }
 
 impl<'a> Line<&'a Origin> {
@@ -77,9 +46,7 @@ impl<'a> Line<&'a Origin> {
 
 /// The same text for the same properties.
 pub(super) fn canonical(properties: &Properties) -> String {
-    PropertiesJson::serialize(properties, serde_json::value::Serializer)
-        .expect("every property has a JSON form")
-        .to_string()
+    serde_json::to_value(properties).expect("every property has a JSON form").to_string()
 }
 
 pub(super) fn read(line: &[u8]) -> Result<Letter, String> {

@@ -12,7 +12,6 @@
 mod client;
 mod error;
 mod filter;
-mod header_json;
 mod import;
 mod letter;
 mod line;

@@ -89,6 +89,13 @@ pub struct Outcomes {
     pub(crate) reply: Option<Box<Message>>,
 }
 
+impl Outcomes {
+    /// Puts these in the place of all its outcomes, and keeps the handler's reply. For a layer that narrowed a call.
+    pub fn replace(&mut self, outcomes: impl IntoIterator<Item = Outcome>) {
+        self.each = outcomes.into_iter().collect();
+    }
+}
+
 impl FromIterator<Outcome> for Outcomes {
     fn from_iter<I: IntoIterator<Item = Outcome>>(outcomes: I) -> Self {
         Self { each: outcomes.into_iter().collect(), reply: None }

@@ -15,6 +15,8 @@ pub struct Setup<'a> {
     states: &'a ByType,
     notes: ByType,
     pub(crate) manual_ack: bool,
+    /// The problem to report if a later argument is `Ack`.
+    pub(super) ack_refusal: Option<String>,
     pub(crate) batches: bool,
     pub(crate) bodies: usize,
     pub(crate) layers: Vec<BoxedLayer>,
@@ -38,6 +40,7 @@ impl<'a> Setup<'a> {
             states,
             notes: ByType::default(),
             manual_ack: false,
+            ack_refusal: None,
             batches: false,
             bodies: 0,
             layers: Vec::new(),
@@ -75,6 +78,11 @@ impl<'a> Setup<'a> {
     /// Whether the handler takes `Ack`. Known once all of its arguments are set up.
     pub fn is_manual(&self) -> bool {
         self.manual_ack
+    }
+
+    /// Fails the start with this [`problem`](Self::problem) if any argument, earlier or later, is `Ack`.
+    pub fn refuse_ack(&mut self, text: impl Into<String>) {
+        if self.manual_ack { self.problem(text) } else { self.ack_refusal = Some(text.into()) }
     }
 
     /// Wraps the handler in a layer. It runs inside the timeout, and later layers wrap earlier ones.

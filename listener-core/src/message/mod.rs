@@ -3,6 +3,7 @@
 mod content;
 mod delivery;
 mod failure;
+mod header_json;
 mod headers;
 mod outgoing;
 mod properties;

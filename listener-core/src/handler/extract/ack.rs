@@ -48,6 +48,7 @@ impl FromCall for Ack {
         if std::mem::replace(&mut setup.manual_ack, true) {
             setup.problem("its handler takes `Ack` twice. Take it once.");
         }
+        setup.problems.extend(setup.ack_refusal.take());
     }
 
     fn from_call(call: &mut Call) -> Result<Self, Failure> {

@@ -1,4 +1,4 @@
-//! Headers as JSON, with their types. This is part of the stored format of an export.
+//! Headers as JSON, with their types. This is part of the stored formats of an export and of the outbox.
 //!
 //! What JSON has is written as JSON has it, and the rest as an array that starts with the type's name. So a level
 //! of nesting costs one level of JSON, and the deepest headers stay within what parsers accept.
@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::{Map, Value, json};
 
-use crate::message::{HeaderValue, Headers};
+use super::{HeaderValue, Headers};
 
 pub(super) fn serialize<S: Serializer>(headers: &Headers, serializer: S) -> Result<S::Ok, S::Error> {
     write_table(headers).serialize(serializer)
