@@ -6,7 +6,6 @@
 
 pub mod message;
 
-#[allow(dead_code)]
 mod policy;
 
 pub mod broker;
@@ -15,5 +14,6 @@ pub mod publish;
 
 pub mod dead_letters;
 
-#[allow(dead_code, unused_imports)]
 pub mod handler;
+
+pub mod container;

@@ -2,7 +2,10 @@ use std::{fmt, sync::Arc};
 
 use listener_config::ListenerSettings;
 use smallvec::SmallVec;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
 
 use super::{ByType, Meta};
 
@@ -20,6 +23,8 @@ pub(crate) struct Surroundings {
     /// Plain functions that still run, which dropping their call does not stop.
     pub(crate) blocking: TaskTracker,
     pub(crate) stopping: CancellationToken,
+    /// Tells the process that a handler may still be running.
+    pub(crate) _alive: TaskTrackerToken,
 }
 
 impl Call {

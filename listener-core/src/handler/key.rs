@@ -35,7 +35,7 @@ impl<T: DeserializeOwned + Send + 'static> KeySource for T {
 }
 
 /// The hash of an ordering key. Two keys that collide are merely ordered together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct OrderKey(u64);
 
 impl OrderKey {

@@ -73,7 +73,7 @@ impl<'a> Content<'a> {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, ContentError> {
         // A body that parses as JSON was not garbled by an encoding that we don't know.
         let charset = self.charset();
-        let value = self.decode(*charset.as_ref().unwrap_or(&UTF_8)).and_then(|text| {
+        let value = self.decode(charset.as_ref().unwrap_or(&UTF_8)).and_then(|text| {
             serde_json::from_str(&text).map_err(|error| {
                 ContentError(format!("the body ({}) is not the expected JSON: {error}", self.description()))
             })

@@ -6,4 +6,5 @@ pub(crate) mod pace;
 pub(crate) mod redelivery;
 pub(crate) mod retry;
 pub(crate) mod scaling;
+pub(crate) mod usage;
 pub(crate) mod window;

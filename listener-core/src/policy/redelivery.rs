@@ -46,9 +46,9 @@ pub(crate) fn treatment_of_suspect(count: u32, survived: bool) -> Treatment {
     if count >= STRIKES_IN_SUSPECTS_QUEUE && !survived { Treatment::DeadLetter } else { Treatment::RunAlone }
 }
 
-/// Whether messages with this count can be given back once more without becoming suspects.
+/// Whether messages with this count can be given back once more and still have half of their limit left for crashes.
 pub(crate) fn can_afford_return(count: u32, limit: u32) -> bool {
-    treatment(count.saturating_add(2), limit, true) == Treatment::Run
+    count < limit / 2
 }
 
 #[cfg(test)]

@@ -61,6 +61,13 @@ pub(crate) struct Facts {
     pub(crate) succeeding: bool,
 }
 
+impl Facts {
+    pub(crate) fn unmeasured(workers: u16, queues: usize, batch: u16) -> Self {
+        let (per_message, round_trip, message_size, waiting, succeeding) = Default::default();
+        Self { workers, queues, batch, per_message, round_trip, message_size, waiting, succeeding }
+    }
+}
+
 /// The prefetch for each worker and queue of an unordered listener: enough to cover the time until the broker
 /// answers an ack, and no more, so that other instances get their share. A change costs a new consumer, so a
 /// `current` value that is near enough stays.

@@ -24,7 +24,6 @@ pub(crate) fn partition_queue(queue: &str, partition: u16) -> String {
 }
 
 /// The exchange and routing key in a `reply_to`: `queue`, `exchange/key` or `type://exchange/key`, as Spring reads it.
-#[allow(dead_code, reason = "the container is not here yet")]
 pub(crate) fn reply_address(text: &str) -> (String, String) {
     let (exchange, key) = match text.split_once('/') {
         // The broker's part of a direct address is base64, which has slashes.

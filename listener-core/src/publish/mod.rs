@@ -11,7 +11,6 @@ mod publisher;
 mod reply;
 
 pub use address::partition_of;
-#[allow(unused_imports, reason = "the container is not here yet")]
 pub(crate) use address::{partition_queue, reply_address};
 pub use error::{PublishError, PublishErrorKind};
 pub use message::Message;

@@ -54,7 +54,6 @@ impl Publisher {
     }
 
     /// A publisher on the containers' broker. It does no I/O and starts no task until it is used.
-    #[allow(dead_code, reason = "the container is not here yet")]
     pub(crate) fn new(broker: Arc<dyn Broker>, template: TemplateSettings) -> Self {
         Self::build(broker, template, None)
     }
@@ -197,7 +196,6 @@ impl Publisher {
 
     /// Sends exactly this, with no defaults and no hook. It does not wait for a broker that is away, and is not
     /// repeated after a lost connection.
-    #[allow(dead_code, reason = "the container is not here yet")]
     pub(crate) async fn send_confirmed(&self, message: Outgoing) -> Result<(), BrokerError> {
         let confirmed =
             self.inner.internal.submit(message).confirmed(self.inner.template.confirm_timeout, Duration::ZERO);

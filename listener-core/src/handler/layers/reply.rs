@@ -1,6 +1,6 @@
-use std::{sync::Arc, task::Poll};
+use std::sync::Arc;
 
-use futures_util::{FutureExt, future};
+use futures_util::FutureExt;
 use tower::{Layer, Service};
 
 use crate::{
@@ -27,7 +27,7 @@ pub(crate) fn send_replies(inner: CallService, publisher: Publisher, fallback: O
             };
             let mut sending = replier.send(reply).boxed().shared();
             // The first poll sends it, so replies leave in the order of their calls.
-            future::poll_fn(|context| Poll::Ready(drop(sending.poll_unpin(context)))).await;
+            (&mut sending).now_or_never();
             for outcome in outcomes.iter_mut().filter(|outcome| outcome.is_finished()) {
                 let (sending, finished) = (sending.clone(), outcome.clone());
                 let sent = async move { sending.await.map_or_else(Outcome::Failed, |()| finished) };

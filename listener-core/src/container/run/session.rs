@@ -1,0 +1,287 @@
+//! The life of one channel: steering while it consumes, then giving its messages back in good order.
+
+use std::{future::pending, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{Notify, mpsc},
+    time::{Instant, sleep_until, timeout},
+};
+
+use super::{
+    consumers::Consumers,
+    declarations::Obstacle,
+    floor::Floor,
+    held::{Held, Purpose},
+    intake::{Intake, Overflow},
+    item::Item,
+    link::Link,
+    supervisor::Supervisor,
+    survey::survey,
+};
+use crate::{
+    broker::Settlement,
+    container::{EventKind, ListenerState},
+    policy::{breaker::Circuit, redelivery::can_afford_return},
+};
+
+const SURVEY_WHILE_BUSY: Duration = Duration::from_secs(1);
+
+/// Why a channel is given up.
+#[derive(Debug)]
+pub(super) enum End {
+    Stop,
+    Pause,
+    Breaker,
+    /// A single consumer's window has changed.
+    Reshape,
+    /// The broker cancelled the consumer of this queue. Deliveries that it still sends would go unseen.
+    Cancelled(Arc<str>),
+    Lost(Obstacle),
+}
+
+struct Session<'a> {
+    supervisor: &'a mut Supervisor,
+    link: &'a Arc<Link>,
+    consumers: Consumers<'a>,
+    overflow: &'a Overflow,
+    survey: &'a Notify,
+    surveyed_at: Instant,
+    idle_reported_at: Option<Instant>,
+}
+
+pub(super) async fn run_session(supervisor: &mut Supervisor, link: Arc<Link>) -> End {
+    let (container, places) = (supervisor.container.clone(), supervisor.places.clone());
+    let ((feeds, new_feeds), overflow, wanted) = (mpsc::unbounded_channel(), Overflow::default(), Notify::new());
+    let mut last_turn = supervisor.last_turn;
+    let intake =
+        Intake { container: &container, link: &link, new_feeds, overflow: &overflow, last_turn: &mut last_turn };
+    let consumers = Consumers::new(&container, &link, feeds);
+    let (surveyed_at, idle_reported_at) = (Instant::now(), None);
+    let mut session = Session {
+        supervisor,
+        link: &link,
+        consumers,
+        overflow: &overflow,
+        survey: &wanted,
+        surveyed_at,
+        idle_reported_at,
+    };
+    let ended = link.ended.clone().drop_guard();
+    let end = tokio::select! {
+        biased;
+        error = intake.run() => End::Lost(error.into()),
+        never = link.flush_when_due() => match never {},
+        end = session.run() => end,
+        never = survey(&container, &places, &wanted) => match never {},
+    };
+    container.floor.lock().close();
+    link.channel.close().await;
+    drop(ended);
+
+    supervisor.last_turn = last_turn;
+    let mut floor = container.floor.lock();
+    let _returned = floor.remove(|item| !item.is_acked);
+    floor.window = 0;
+    drop(floor);
+    container.standing.lock().sightings.iter_mut().for_each(|sighting| sighting.consumers = 0);
+    end
+}
+
+impl Session<'_> {
+    async fn run(&mut self) -> End {
+        match self.steer().await {
+            Ok(end) => {
+                self.wind_down(&end).await;
+                end
+            }
+            Err(obstacle) => End::Lost(obstacle),
+        }
+    }
+
+    async fn steer(&mut self) -> Result<End, Obstacle> {
+        let (container, mut rested) = (self.supervisor.container.clone(), true);
+        loop {
+            let (orders, now) = (self.supervisor.read_orders(), Instant::now());
+            let circuit = container.floor.lock().breaker.circuit(now);
+            if orders.stop || orders.paused {
+                return Ok(if orders.stop { End::Stop } else { End::Pause });
+            } else if let Some(queue) = self.link.cancelled_on.get() {
+                return Ok(End::Cancelled(queue.clone()));
+            } else if matches!(circuit, Circuit::Open { .. }) && self.may_let_go() {
+                return Ok(End::Breaker);
+            }
+
+            let (tuner, mut is_at_rest) = (&mut self.supervisor.tuner, false);
+            if std::mem::take(&mut rested) {
+                tuner.wake(now);
+            }
+            let overflow = std::mem::take(&mut *self.overflow.lock());
+            if now >= tuner.next_tick() || !overflow.is_empty() {
+                let round_trip = self.consumers.round_trip.unwrap_or_default();
+                is_at_rest = tuner.measure(&container, &orders.settings, round_trip, now);
+                if tuner.needs_survey || is_at_rest || now >= self.surveyed_at + SURVEY_WHILE_BUSY {
+                    self.survey.notify_one();
+                    self.surveyed_at = now;
+                }
+            }
+            self.supervisor.staff();
+            let Some(is_in_shape) = self.reshape(circuit).await? else { return Ok(End::Reshape) };
+            overflow.into_iter().for_each(|(feed, tag)| feed.refuse(tag, Settlement::Requeue));
+            self.return_stale(orders.settings.consumer_timeout / 2);
+            self.open(circuit);
+
+            rested = is_at_rest && is_in_shape && self.rest();
+            let idle_due = orders.settings.idle_event_interval.and_then(|interval| self.report_idle(interval));
+            let wake_at = if rested { idle_due } else { Some(self.supervisor.tuner.next_tick()) };
+            tokio::select! {
+                biased;
+                _ = self.supervisor.orders.changed() => {}
+                () = container.attention.notified() => {}
+                () = async { if let Some(at) = wake_at { sleep_until(at).await } else { pending().await } } => {}
+            }
+        }
+    }
+
+    /// Whether an open breaker can close the channel. A constant window pays a delivery count for every probe.
+    fn may_let_go(&self) -> bool {
+        let layout = &self.supervisor.container.layout;
+        let count = self.link.highest_count();
+        !layout.single_consumer || layout.places.iter().all(|place| can_afford_return(count, place.delivery_limit))
+    }
+
+    /// Says whether the consumers are as they should be, or `None` if that takes a new channel.
+    async fn reshape(&mut self, circuit: Circuit) -> Result<Option<bool>, Obstacle> {
+        let Supervisor { container, tuner, places, priorities, .. } = &mut *self.supervisor;
+        let shape = tuner.shape(container, &container.orders().settings, circuit != Circuit::Closed);
+        let mut is_in_shape = true;
+        for (place, &priority) in places.iter().zip(&*priorities) {
+            let sighting = container.standing.lock().sightings[place.index].clone();
+            if sighting.absence.is_some() {
+                continue;
+            }
+            if container.layout.single_consumer && self.consumers.on(place).any(|it| it.prefetch != shape.prefetches[0])
+            {
+                return Ok(None);
+            }
+            is_in_shape &= self.consumers.reshape(place, &shape, priority).await?;
+            if sighting.has_suspects {
+                self.consumers.take_suspects(place).await?;
+            }
+            if sighting.ready.is_some() {
+                self.link.witness.get_or_init(|| place.queue.clone());
+            }
+        }
+        Ok(Some(is_in_shape))
+    }
+
+    /// Gives back what has waited so long for a worker that the broker would soon close the channel over it.
+    fn return_stale(&self, longest: Duration) {
+        let container = &self.supervisor.container;
+        let is_stale = |item: &Item| !item.is_acked && item.meta.attempt() == 1 && item.arrived.elapsed() > longest;
+        let mut floor = container.floor.lock();
+        if !container.layout.is_ordered() && floor.lanes.next().is_some_and(is_stale) {
+            floor.remove(is_stale).iter().for_each(|item| item.feed.refuse(item.tag(), Settlement::Requeue));
+        }
+    }
+
+    /// Lets calls start, and says so.
+    fn open(&self, circuit: Circuit) {
+        let container = &self.supervisor.container;
+        let mut floor = container.floor.lock();
+        // Read under the lock, so that a pause that has just closed the floor is not undone.
+        let orders = container.orders();
+        if !orders.paused && !orders.stop {
+            floor.open();
+        }
+        drop(floor);
+        let standing = container.standing.lock();
+        let trouble = standing.absences().or_else(|| standing.copy_trouble.clone());
+        drop(standing);
+        match (circuit, trouble) {
+            (Circuit::Closed, None) => container.set_state(ListenerState::Consuming, None),
+            (Circuit::Closed, trouble) => container.set_state(ListenerState::Degraded, trouble),
+            _ => self.supervisor.report_breaker(),
+        }
+    }
+
+    /// False if a delivery has come since the last measurement.
+    fn rest(&self) -> bool {
+        let mut floor = self.supervisor.container.floor.lock();
+        floor.is_dormant = floor.meter.work.received == 0;
+        floor.is_dormant
+    }
+
+    /// Says when the next idle event is due.
+    fn report_idle(&mut self, interval: Duration) -> Option<Instant> {
+        let (last_delivery, now) = (self.supervisor.tuner.last_delivery(), Instant::now());
+        let due = self.idle_reported_at.unwrap_or(last_delivery).max(last_delivery).checked_add(interval)?;
+        let container = &self.supervisor.container;
+        if now < due {
+            return Some(due);
+        }
+        self.idle_reported_at = Some(now);
+        let floor = container.floor.lock();
+        let has_work = floor.lanes.len() + floor.in_calls > 0 || floor.meter.work.received > 0;
+        drop(floor);
+        if !has_work {
+            container.announce(EventKind::Idle { duration: now - last_delivery });
+        }
+        now.checked_add(interval)
+    }
+
+    async fn wind_down(&mut self, end: &End) {
+        let container = self.supervisor.container.clone();
+        let (settings, began) = (container.orders().settings, Instant::now());
+        let drains = matches!(end, End::Stop) && container.drains(&settings);
+        match end {
+            End::Stop => container.set_state(ListenerState::Stopping, None),
+            End::Breaker => self.supervisor.report_breaker(),
+            End::Cancelled(queue) => self.supervisor.report_cancelled(queue),
+            _ => {}
+        }
+        if !drains {
+            container.floor.lock().close();
+        }
+        // Cancelling a single active consumer would promote the next one while we still hold messages.
+        if !container.layout.single_consumer && self.consumers.cancel_all().await.is_err() {
+            return;
+        }
+        if drains {
+            container.floor.lock().drain();
+            let is_blocked =
+                |floor: &Floor| !floor.is_open() || floor.breaker.circuit(Instant::now()) != Circuit::Closed;
+            let drained =
+                self.until(|floor| self.consumers.have_ended() && floor.lanes.len() == 0 || is_blocked(floor));
+            let _ = timeout((settings.shutdown_timeout / 2).saturating_sub(began.elapsed()), drained).await;
+            container.floor.lock().close();
+        }
+
+        // Closing under a running call would have its message handled twice.
+        if matches!(end, End::Pause | End::Reshape) {
+            self.until(|floor| floor.meter.running() == 0).await;
+        }
+        let settled = async {
+            self.until(|floor| floor.meter.running() == 0).await;
+            // A suspect that never ran must not pay for this return.
+            let suspects = container.floor.lock().remove(|item| item.feed.of_suspects && !item.is_acked);
+            for item in suspects {
+                Held::new(&container, item, false, Purpose::Copying).send_on(Held::set_aside);
+            }
+            let is_settled = |floor: &Floor| floor.held.deferred + floor.held.copying == 0;
+            loop {
+                self.until(is_settled).await;
+                self.link.land_acks().await;
+                if is_settled(&container.floor.lock()) || !self.link.channel.is_open() {
+                    break;
+                }
+            }
+        };
+        let _ = timeout(settings.shutdown_timeout, settled).await;
+        self.link.flush();
+    }
+
+    /// Also returns when the channel has failed, since there is then nothing left to protect.
+    async fn until(&self, holds: impl Fn(&Floor) -> bool) {
+        self.supervisor.container.until(|floor| holds(floor) || !self.link.channel.is_open()).await;
+    }
+}

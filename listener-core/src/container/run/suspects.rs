@@ -1,0 +1,167 @@
+//! Finds the message that crashes the process, without blaming its neighbours. `policy::redelivery` has the rules.
+
+use std::{collections::VecDeque, time::Duration};
+
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+
+use super::{
+    Container,
+    declarations::{Declarer, Obstacle, Presence},
+    held::Held,
+    item::{Care, Item},
+};
+use crate::{
+    broker::{ConsumerSpec, Purpose, Queue},
+    container::{
+        EventKind,
+        plan::{Step, Target},
+    },
+    handler::Meta,
+    message::{DeadLetterReason, Failure, Outgoing, Properties, stored},
+    policy::redelivery::{STRIKES_IN_PLACE, Treatment, treatment, treatment_of_suspect},
+};
+
+/// The last messages that this process has had from a suspects queue.
+#[derive(Default)]
+pub(super) struct Survived(Mutex<VecDeque<u32>>);
+
+impl Survived {
+    fn has_had(&self, meta: &Meta) -> bool {
+        const REMEMBERED: usize = 64;
+        let (mut seen, fingerprint) = (self.0.lock(), fingerprint(meta));
+        let has_had = seen.contains(&fingerprint);
+        seen.push_front(fingerprint);
+        seen.truncate(REMEMBERED);
+        has_had
+    }
+}
+
+/// The same for each delivery of one message, in any process.
+fn fingerprint(meta: &Meta) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    let parts = [meta.message_id().unwrap_or_default().as_bytes(), meta.routing_key().as_bytes(), meta.raw_body()];
+    parts.into_iter().for_each(|part| hasher.update(part));
+    hasher.finalize()
+}
+
+impl Container {
+    pub(super) fn treatment(&self, item: &Item) -> Treatment {
+        let count = item.meta.delivery_count();
+        if item.feed.of_suspects {
+            treatment_of_suspect(count, self.survived.has_had(&item.meta))
+        } else {
+            in_place_if_rejecting(item, treatment(count, item.feed.place.delivery_limit, self.layout.is_ordered()))
+        }
+    }
+
+    /// Makes a crash during the next call cost nothing but that call. The error says why it must not be made.
+    pub(super) async fn clear_the_way(&self, item: &Item) -> Result<(), Failure> {
+        if item.care == Care::AloneAfterNote {
+            // Without notes the message still runs alone, and is dead-lettered near the broker's limit.
+            let note = self.read_note(item).await.ok().flatten();
+            let strikes = note.filter(|&(named, _)| named == fingerprint(&item.meta)).map_or(0, |(_, strikes)| strikes);
+            if strikes >= STRIKES_IN_PLACE {
+                self.write_note(item, 0).await;
+                return Err(Failure::permanent(format!(
+                    "the process ended {strikes} times while only this message ran"
+                )));
+            }
+            self.write_note(item, strikes + 1).await;
+        }
+        let is_copying = || self.floor.lock().held.copying > 0;
+        loop {
+            while is_copying() {
+                sleep(Duration::from_millis(5)).await;
+            }
+            let link = &item.feed.link;
+            let flushed = link.flush();
+            link.round_trip().await;
+            if !is_copying() && link.flush() == flushed {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Records on the broker how often this message has been started without the process surviving it.
+    pub(super) async fn write_note(&self, item: &Item, strikes: u32) {
+        let mut queue = Queue::keeping(stored::notes_queue(item.meta.queue()));
+        queue.arguments.insert("x-max-length".to_owned(), 1.into());
+        let note = Outgoing {
+            routing_key: queue.name.clone(),
+            mandatory: true,
+            properties: Properties { persistent: true, ..Default::default() },
+            body: format!("{} {strikes}", fingerprint(&item.meta)).into(),
+            ..Default::default()
+        };
+        let _ = self.send_to(&Target::queue(&note.routing_key, vec![Step::SideQueueIfMissing(queue)]), &note).await;
+    }
+
+    /// Takes the note that an earlier process left, once for each channel: later notes are this process's own.
+    async fn read_note(&self, item: &Item) -> Result<Option<(u32, u32)>, Obstacle> {
+        if let Some(note) = item.feed.note.get() {
+            return Ok(*note);
+        }
+        let (broker, queue) = (&self.commons.broker, stored::notes_queue(item.meta.queue()));
+        let mut note = None;
+        if matches!(Declarer::new(broker).inspect(&queue).await?, Presence::Seen(facts) if facts.ready > 0) {
+            let channel = broker.channel(Purpose::Consume).await?;
+            let reader = ConsumerSpec { queue, tag: "note".to_owned(), prefetch: 1, ..Default::default() };
+            let mut notes = channel.consume(&reader).await?;
+            if let Ok(Some(delivery)) = timeout(Duration::from_secs(2), notes.next()).await {
+                let delivery = delivery?;
+                let text = String::from_utf8_lossy(&delivery.body);
+                note = text.split_once(' ').and_then(|(named, strikes)| named.parse().ok().zip(strikes.parse().ok()));
+            }
+            channel.close().await;
+        }
+        Ok(*item.feed.note.get_or_init(|| note))
+    }
+}
+
+/// With `dead-letter.mode: reject` nothing may be published, and the broker's own limit dead-letters.
+fn in_place_if_rejecting(item: &Item, treatment: Treatment) -> Treatment {
+    if treatment != Treatment::Run && item.feed.place.dead_letters.is_none() { Treatment::RunAlone } else { treatment }
+}
+
+impl Held {
+    /// Moves it to the suspects queue, where its count starts again.
+    pub(super) async fn set_aside(mut self) {
+        let (container, meta, place) = (self.container.clone(), &self.item.meta, &self.item.feed.place);
+        let name = stored::suspects_queue(meta.queue());
+        let target = Target::queue(&name, vec![Step::SideQueueIfMissing(Queue::keeping(&name))]);
+        let delivery_count = meta.delivery_count();
+        match self.move_to(&target, self.stamp(meta.attempt() - 1, None, None)).await {
+            Ok(true) if !self.item.feed.of_suspects => {
+                container.announce(EventKind::SetAside { queue: meta.queue().to_owned(), delivery_count });
+                if !std::mem::replace(&mut container.standing.lock().sightings[place.index].has_suspects, true) {
+                    container.attention.notify_one();
+                }
+            }
+            Ok(_) => {}
+            Err(_) if treatment(delivery_count, place.delivery_limit, true) == Treatment::DeadLetter => {
+                self.give_up().await;
+            }
+            Err(_) => {
+                self.item.care = Care::Alone;
+                self.put_back();
+            }
+        }
+    }
+
+    pub(super) async fn give_up(self) {
+        let count = self.item.meta.delivery_count();
+        let failure = Failure::permanent(match self.item.feed.of_suspects {
+            true => format!("the process ended {count} times while only this message ran"),
+            false => format!("it came back {count} times unsettled, and the broker was about to drop it"),
+        });
+        self.condemn(DeadLetterReason::RedeliveryLimit, failure).await;
+    }
+
+    /// Dead-letters it without a call.
+    pub(super) async fn condemn(self, reason: DeadLetterReason, failure: Failure) {
+        let calls = self.item.meta.attempt() - 1;
+        self.dead_letter(reason, failure, calls).await;
+    }
+}
