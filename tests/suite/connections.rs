@@ -7,9 +7,9 @@ use std::{
 };
 
 use futures_util::{StreamExt, future::join_all};
-use listener_config::Settings;
 use listener_core::broker::{Broker, BrokerError, BrokerErrorKind as Kind, Purpose, RabbitBroker};
-use testbed::{Link, PATIENCE, amqp_url, eventually, eventually_eq, lapin::uri::AMQPUri};
+use rabbit_listener::prelude::*;
+use testbed::{Link, PATIENCE, amqp_url, eventually, eventually_eq, lapin::uri::AMQPUri, unique_name};
 use tokio::time::timeout;
 
 use crate::either_broker::{Stage, consumer, next};
@@ -31,10 +31,23 @@ pub(crate) fn assert_fails<T>(result: Result<T, BrokerError>, kind: Kind, words:
 }
 
 /// The shared broker's URL with one part changed.
-pub(crate) fn url_with(change: impl FnOnce(&mut AMQPUri)) -> String {
+fn url_with(change: impl FnOnce(&mut AMQPUri)) -> String {
     let mut uri: AMQPUri = amqp_url().parse().unwrap();
     change(&mut uri);
     uri.to_string()
+}
+
+/// A service that acknowledges whatever is in `queue`.
+pub(crate) fn draining(settings: Settings, queue: &str) -> ContainerFactory {
+    ContainerFactory::new(settings).without_annotated().listener(Listener::new("drain", queue, async || ()).declare())
+}
+
+/// Publishes a message with the service's own publisher, and waits until the service has handled one more.
+pub(crate) async fn round_trip(service: &Containers, queue: &str) {
+    let handled = || service.status().listeners[0].counts.succeeded;
+    let before = handled();
+    service.publisher().send(Message::text("").to_queue(queue)).await.unwrap();
+    eventually("the message is handled", async || handled() > before).await;
 }
 
 /// Two ways to the shared broker, and the list of both.
@@ -144,4 +157,29 @@ async fn a_port_that_speaks_another_protocol_is_named() {
     });
     assert_fails(client.channel(Purpose::Consume).await, Kind::Unreachable, "Check the port");
     answering.join().unwrap();
+}
+
+#[tokio::test]
+async fn a_wrong_password_or_virtual_host_fails_the_start_and_says_so() {
+    for (url, words) in [
+        (url_with(|uri| uri.authority.userinfo.password = "hunter2".to_owned()), "ACCESS_REFUSED"),
+        (url_with(|uri| uri.vhost = "nowhere".to_owned()), "vhost nowhere"),
+    ] {
+        let error = draining(settings(&url, ""), "unused").start().await.unwrap_err().to_string();
+        assert!(error.contains(words) && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_service_starts_while_the_broker_is_down_and_consumes_once_it_is_up() {
+    let (link, queue) = (Link::to(&amqp_url()), unique_name("late"));
+    link.refuse();
+    let service = draining(settings(&link.url(), ""), &queue).start().await.unwrap();
+    let names_the_address = |reason: &String| reason.contains(&link.port().to_string());
+    eventually("a reason", async || service.status().listeners[0].reason.as_ref().is_some_and(names_the_address)).await;
+    assert!(!service.status().listeners[0].state.is_ready());
+    link.accept();
+    timeout(PATIENCE, service.ready()).await.unwrap().unwrap();
+    round_trip(&service, &queue).await;
+    service.shutdown().await.unwrap();
 }

@@ -8,6 +8,7 @@ use listener_core::{
     dead_letters::{Cause, DeadLetterErrorKind as Kind, DeadLetters, Filter, Report, Selection},
     message::{Delivery, HeaderValue, Outgoing, stored},
 };
+use rabbit_listener::{ContainerFactory, Failure, Listener, Meta};
 use testbed::unique_name;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -168,6 +169,34 @@ on_either_broker! {
         assert_eq!(header(&back, stored::ORIGINAL_ROUTING_KEY), Some("order.paid"));
         assert!(!back.properties.headers.contains_key("x-death"));
         assert_eq!(office.take(&other, 1).await, [1]);
+    }
+
+    async fn a_listeners_letter_is_replayed_to_the_same_handler_with_fresh_attempts(stage) {
+        let (exchange, queue) = (stage.exchange("topic").await, unique_name("orders"));
+        let (other, dlq) = (stage.bound(&exchange, "#", &[]).await, stored::dead_letter_queue(&queue));
+        let (record, mut calls) = tokio::sync::mpsc::unbounded_channel();
+        let handler = move |meta: Meta| {
+            record.send((meta.attempt(), meta.exchange().to_owned(), meta.routing_key().to_owned())).unwrap();
+            async { Err::<(), _>(Failure::transient("the bank is away")) }
+        };
+        let listener = Listener::new("charge", &queue, handler).bind(&exchange, "order.*").on_key("order.*");
+        let factory = ContainerFactory::new(settings("amqp://unused.invalid", "")).broker(stage.client());
+        let listener = listener.set("retry.initial-interval", "1ms");
+        let service = factory.without_annotated().listener(listener).start().await.unwrap();
+        stage.publishing_channel().await.publish(outgoing(&exchange, "order.paid", "1")).await.unwrap();
+        stage.wait_for_ready(&dlq, 1).await;
+
+        let all = service.dead_letters().select(&dlq, Filter::default());
+        let origin = all.show().await.unwrap().remove(0).origin;
+        assert_eq!((origin.cause, origin.attempts, origin.error.unwrap()), (Cause::Exhausted, Some(3), "the bank is away".into()));
+        assert_eq!(all.replay().await.unwrap().done, 1);
+        for attempt in [1, 2, 3, 1, 2, 3] {
+            let call = tokio::time::timeout(testbed::PATIENCE, calls.recv()).await.unwrap();
+            assert_eq!(call, Some((attempt, exchange.clone(), "order.paid".to_owned())));
+        }
+        stage.wait_for_ready(&dlq, 1).await;
+        stage.wait_for_ready(&other, 1).await;
+        service.shutdown().await.unwrap();
     }
 
     async fn a_letter_with_nowhere_to_go_stays_until_it_is_given_a_queue(stage) {

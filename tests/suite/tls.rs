@@ -3,10 +3,10 @@
 use std::{fs, path::Path};
 
 use listener_core::broker::{Broker as _, BrokerError, BrokerErrorKind as Kind, Purpose};
-use testbed::{Authority, Broker, Identity, STORE_PASSWORD};
+use testbed::{Authority, Broker, Identity, Link, STORE_PASSWORD, eventually, eventually_eq};
 
 use crate::{
-    connections::{assert_fails, client},
+    connections::{assert_fails, client, draining, round_trip, settings},
     either_broker::{consumer, next, outgoing, queue},
 };
 
@@ -29,6 +29,8 @@ async fn on_a_broker_with_mutual_tls() {
     secured.the_client_must_be_trusted_and_known().await;
     secured.files_that_openssl_makes_reach_the_handshake().await;
     secured.tls_on_one_side_only_never_connects().await;
+    secured.a_service_consumes_and_moves_to_its_second_address_when_the_first_dies().await;
+    secured.an_untrusted_broker_fails_the_start().await;
     secured.a_renewed_certificate_needs_no_new_client().await;
 }
 
@@ -140,6 +142,28 @@ impl Secured {
         assert_fails(connect(&secure, &[]).await, Kind::Tls, "amqps://");
         assert_fails(connect(&format!("amqps://{plain}"), &[&self.mutual()]).await, Kind::Tls, "TLS port");
         assert_fails(connect(&plain, &["ssl.enabled: true", &self.mutual()]).await, Kind::Tls, "TLS port");
+    }
+
+    async fn a_service_consumes_and_moves_to_its_second_address_when_the_first_dies(&self) {
+        let [first, second] = [(); 2].map(|()| Link::to(&self.broker.tls_url()));
+        let addresses = format!("amqps://localhost:{},amqps://localhost:{}", first.port(), second.port());
+        let keys = [EXTERNAL, &self.mutual(), "address-shuffle-mode: none", "template.retry.enabled: true"].join(", ");
+        let service = draining(settings(&addresses, &keys), "moving").start().await.unwrap();
+        service.ready().await.unwrap();
+        round_trip(&service, "moving").await;
+        assert_eq!((first.connections(), second.attempts()), (2, 0));
+
+        drop(first);
+        eventually("the consumer has moved", async || second.connections() > 0).await;
+        round_trip(&service, "moving").await;
+        eventually_eq("connections to the second address", 2, async || second.connections()).await;
+        service.shutdown().await.unwrap();
+    }
+
+    async fn an_untrusted_broker_fails_the_start(&self) {
+        let settings = settings(&self.at("127.0.0.1"), &self.mutual());
+        let error = draining(settings, "unused").start().await.unwrap_err().to_string();
+        assert!(error.contains("Dial a name"), "{error}");
     }
 
     async fn a_renewed_certificate_needs_no_new_client(&self) {
