@@ -49,7 +49,7 @@ fn check_arguments(arguments: &[Type]) -> TokenStream {
         quote_spanned! {argument.span()=>
             let #bodies = #bodies + <#argument as ::rabbit_listener::__private::FromCall>::IS_BODY as usize;
             if #bodies > 1 {
-                ::core::panic!("a handler takes one body. Remove this one: `Meta::body` also gives the raw bytes");
+                ::core::panic!("a handler takes one body. Remove this one: `Meta::raw_body` also gives the raw bytes");
             }
         }
     });

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc};
+use std::{fmt, mem, sync::Arc};
 
 use listener_core::{
     broker::Broker,
@@ -15,14 +15,15 @@ use crate::{__private::Registration, BoxError, Containers, DeadLettered, Error, 
 /// Whatever is wrong with them fails the start, and is reported all together.
 #[must_use = "a factory does nothing until it is run or started"]
 pub struct ContainerFactory {
-    assembly: Assembly,
+    pub(crate) assembly: Assembly,
+    by_hand: Vec<Listener>,
     takes_annotated: bool,
 }
 
 impl ContainerFactory {
     /// A factory for every annotated function in the program.
     pub fn new(settings: Settings) -> Self {
-        Self { assembly: Assembly::new(settings), takes_annotated: true }
+        Self { assembly: Assembly::new(settings), by_hand: Vec::new(), takes_annotated: true }
     }
 
     /// Gives handlers a value to take as `State<T>`. There may be one of each type.
@@ -39,7 +40,7 @@ impl ContainerFactory {
 
     /// Adds a listener by hand.
     pub fn listener(mut self, listener: Listener) -> Self {
-        self.assembly.listener(listener);
+        self.by_hand.push(listener);
         self
     }
 
@@ -122,10 +123,17 @@ impl ContainerFactory {
     }
 
     pub(crate) async fn start_unless(mut self, stop: CancellationToken) -> Result<Containers, Error> {
-        for Registration(listener) in inventory::iter::<Registration>.into_iter().filter(|_| self.takes_annotated) {
-            self.assembly.listener(listener());
+        for listener in self.take_listeners() {
+            self.assembly.listener(listener);
         }
         self.assembly.start(stop).await
+    }
+
+    /// Leaves it with none.
+    pub(crate) fn take_listeners(&mut self) -> Vec<Listener> {
+        let takes_annotated = mem::take(&mut self.takes_annotated);
+        let annotated = inventory::iter::<Registration>.into_iter().filter(|_| takes_annotated);
+        self.by_hand.drain(..).chain(annotated.map(|Registration(listener)| listener())).collect()
     }
 }
 

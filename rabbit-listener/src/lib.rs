@@ -29,6 +29,7 @@
 
 mod factory;
 mod foreground;
+pub mod testing;
 
 pub use bytes::Bytes;
 pub use factory::ContainerFactory;

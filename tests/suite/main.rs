@@ -4,6 +4,7 @@ mod conformance;
 mod connections;
 mod dead_letters;
 mod either_broker;
+mod handlers;
 mod odd_bytes;
 mod publishing;
 mod test_tools;

@@ -10,6 +10,7 @@ use tracing::Span;
 use super::{
     Call, CallFuture, CallService, FromCall, HandlerResult, Outcome, Outcomes, Setup, Success,
     extract::{AckWatch, ItemOutcomes},
+    outcome::Returned,
 };
 use crate::message::{BoxError, Failure};
 
@@ -71,10 +72,10 @@ macro_rules! handlers {
 
         #[diagnostic::do_not_recommend]
         #[allow(non_snake_case, unused, reason = "the arguments are named for their types")]
-        impl<F, Returned, Kind, $($argument: FromCall),*> Handler<Plain<($($argument,)*), Kind>> for F
+        impl<F, Output, Kind, $($argument: FromCall),*> Handler<Plain<($($argument,)*), Kind>> for F
         where
-            F: Fn($($argument),*) -> Returned + Send + Sync + 'static,
-            Returned: HandlerResult<Kind>,
+            F: Fn($($argument),*) -> Output + Send + Sync + 'static,
+            Output: HandlerResult<Kind>,
         {
             handlers!(@setup $($argument)*);
 
@@ -143,7 +144,9 @@ fn conclude(mut call: Call, result: Result<Success, Failure>) -> Result<Outcomes
         Some(ack) => ack.outcome(returned),
         None => returned,
     };
-    let mut outcomes = match (call.take::<ItemOutcomes>(), whole) {
+    let items = call.take::<ItemOutcomes>();
+    let reply = reply.map(|message| Returned { message, answers_request: items.is_none() });
+    let mut outcomes = match (items, whole) {
         (Some(items), whole) => items.or(whole),
         (None, Outcome::Failed(failure)) => Err(failure),
         (None, whole) => Ok(std::iter::repeat_n(whole, call.deliveries().len()).collect()),

@@ -86,7 +86,15 @@ impl fmt::Debug for Deferred {
 #[derive(Debug, Default)]
 pub struct Outcomes {
     each: SmallVec<[Outcome; 1]>,
-    pub(crate) reply: Option<Box<Message>>,
+    pub(crate) reply: Option<Returned>,
+}
+
+/// A message that a handler returned.
+#[derive(Debug)]
+pub(crate) struct Returned {
+    pub(crate) message: Box<Message>,
+    /// What a batch handler returns is about many requests, so no single requester may get it.
+    pub(crate) answers_request: bool,
 }
 
 impl Outcomes {

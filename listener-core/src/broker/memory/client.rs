@@ -110,6 +110,9 @@ impl Channel for MemoryChannel {
 
     async fn inspect_queue(&self, name: &str) -> Result<QueueFacts, BrokerError> {
         self.request(|server, connection| {
+            if server.assumed.remove(name) && !server.queues.contains_key(name) {
+                server.declare_queue(connection, &Queue::keeping(name))?;
+            }
             let queue = server.queue(connection, name)?;
             Ok(QueueFacts { ready: queue.ready.len() as u32, consumers: queue.consumers.len() as u32 })
         })

@@ -4,7 +4,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::{client::Client, server::Server};
 use crate::{
-    broker::Broker,
+    broker::{Broker, Exchange},
     message::{Delivery, DeliveryTag},
 };
 
@@ -27,6 +27,19 @@ impl MemoryBroker {
     /// A client with connections of its own, as one process has.
     pub fn client(&self) -> Arc<dyn Broker> {
         Arc::new(Client::new(self.clone()))
+    }
+
+    /// Makes this a queue that somebody else has made, unless a client declares it before looking for it.
+    pub fn assume_queue(&self, name: &str) {
+        self.server().assumed.insert(name.to_owned());
+    }
+
+    /// Makes a topic exchange of this name, unless there is one of any type.
+    pub fn assume_exchange(&self, name: &str) {
+        let (name, kind, arguments) = (name.to_owned(), "topic".to_owned(), Default::default());
+        let exchange = Exchange { name, kind, durable: true, auto_delete: false, internal: false, arguments };
+        // Refused only if one exists, or if no broker could have it.
+        let _ = self.server().declare_exchange(&exchange);
     }
 
     /// The names of the queues, sorted.

@@ -1,7 +1,7 @@
 //! The server's state, its connections and its clock.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
 
@@ -22,6 +22,8 @@ pub(super) type Id = u64;
 pub(super) struct Server {
     pub exchanges: BTreeMap<String, ExchangeState>,
     pub queues: BTreeMap<Arc<str>, QueueState>,
+    /// Queues that come into being when a client first looks for them.
+    pub assumed: BTreeSet<String>,
     pub connections: BTreeMap<Id, Connection>,
     pub channels: BTreeMap<Id, ChannelState>,
     pub stranded: VecDeque<Stranded>,
@@ -53,6 +55,7 @@ impl Default for Server {
         Self {
             exchanges: ExchangeState::predeclared(),
             queues: BTreeMap::new(),
+            assumed: BTreeSet::new(),
             connections: BTreeMap::new(),
             channels: BTreeMap::new(),
             stranded: VecDeque::new(),

@@ -5,10 +5,10 @@ use tower::{Layer, Service};
 
 use crate::{
     broker::{BrokerErrorKind, DIRECT_REPLY_TO},
-    handler::{CallService, Deferred, Meta, Outcome, around},
+    handler::{CallService, Deferred, Meta, Outcome, around, outcome::Returned},
     message::{Failure, Outgoing},
     policy::backoff::Backoff,
-    publish::{Message, Publisher, reply_address},
+    publish::{Publisher, reply_address},
 };
 
 /// A reply that the broker refuses is sent again this often. The handler never runs again for it.
@@ -22,16 +22,22 @@ pub(crate) fn send_replies(inner: CallService, publisher: Publisher, fallback: O
         let (replier, request, running) = (replier.clone(), call.meta().clone(), inner.call(call));
         Box::pin(async move {
             let mut outcomes = running.await?;
-            let Some(reply) = outcomes.reply.take().and_then(|reply| replier.address(*reply, &request)) else {
+            let is_handled = |outcome: &Outcome| !matches!(outcome, Outcome::Failed(_) | Outcome::Again);
+            let reply = outcomes.reply.take().filter(|_| outcomes.iter().any(is_handled));
+            let Some(reply) = reply.and_then(|reply| replier.address(reply, &request)) else {
                 return Ok(outcomes);
             };
             let mut sending = replier.send(reply).boxed().shared();
             // The first poll sends it, so replies leave in the order of their calls.
-            (&mut sending).now_or_never();
-            for outcome in outcomes.iter_mut().filter(|outcome| outcome.is_finished()) {
-                let (sending, finished) = (sending.clone(), outcome.clone());
-                let sent = async move { sending.await.map_or_else(Outcome::Failed, |()| finished) };
-                *outcome = Outcome::Deferred(Deferred::ack_only(sent));
+            tokio::task::unconstrained(&mut sending).now_or_never();
+            for outcome in outcomes.iter_mut() {
+                let (sending, handled) = (sending.clone(), outcome.clone());
+                let sent = async move { sending.await.map_or_else(Outcome::Failed, |()| handled) };
+                match outcome {
+                    Outcome::Done | Outcome::Skipped(_) => *outcome = Outcome::Deferred(Deferred::ack_only(sent)),
+                    Outcome::Deferred(_) => *outcome = Outcome::Deferred(Deferred::new(sent)),
+                    Outcome::Failed(_) | Outcome::Again => {}
+                }
             }
             Ok(outcomes)
         })
@@ -45,8 +51,8 @@ struct Replier {
 }
 
 impl Replier {
-    fn address(&self, reply: Message, request: &Meta) -> Option<Outgoing> {
-        let asked = request.reply_to().filter(|address| !address.is_empty());
+    fn address(&self, Returned { message, answers_request }: Returned, request: &Meta) -> Option<Outgoing> {
+        let (reply, asked) = (*message, request.reply_to().filter(|address| answers_request && !address.is_empty()));
         let reply = match asked.or(self.fallback.as_deref()).map(reply_address) {
             _ if reply.has_destination() => reply,
             // A requester that has gone is no fault of the request. A fixed address that reaches no queue is.
@@ -61,7 +67,9 @@ impl Replier {
             }
         };
         let mut reply = self.publisher.prepare(reply);
-        reply.properties.correlate_with(request.properties());
+        if answers_request {
+            reply.properties.correlate_with(request.properties());
+        }
         Some(reply)
     }
 

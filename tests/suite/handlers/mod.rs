@@ -1,0 +1,3 @@
+//! What a handler can take and return.
+
+mod test_service;
