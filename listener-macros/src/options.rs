@@ -104,7 +104,8 @@ impl Options {
             Takes::Binding => bind::calls(name, input)?,
             Takes::OrderKey => call(value::key_function(name, input, example)?),
             Takes::DatabaseKey => {
-                let key = value::key_function(name, input, example)?;
+                let is_named_place = name == "idempotent_by" && input.peek(syn::LitStr);
+                let key = if is_named_place { value::text } else { value::key_function }(name, input, example)?;
                 quote_spanned!(name.span()=> .setup(::rabbit_listener::__private::#name(#key)))
             }
         };

@@ -29,6 +29,8 @@
 
 mod factory;
 mod foreground;
+#[cfg(not(any(feature = "postgres", feature = "sqlite")))]
+mod no_database;
 pub mod testing;
 
 pub use bytes::Bytes;
@@ -42,12 +44,24 @@ pub use listener_core::{
     publish::{Message, PublishError, PublishErrorKind, Publisher, Reply, partition_of},
 };
 pub use listener_macros::rabbit_listener;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+pub use listener_sqlx::{Tx, sqlx};
 
 /// What most services need.
 pub mod prelude {
     pub use crate::{
         Ack, Batch, Bytes, ContainerFactory, Containers, Failure, Json, Listener, Message, Meta, PermanentExt,
         Publisher, Settings, Skipped, State, rabbit_listener,
+    };
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
+    pub use crate::{Tx, database::DatabaseOptions};
+}
+
+/// The outbox outside a handler, the tables, and what goes with [`Tx`].
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+pub mod database {
+    pub use listener_sqlx::{
+        Database, DatabaseError, DatabaseOptions, IdSource, Migration, Outbox, Versioned, migrate, migrations,
     };
 }
 
@@ -78,6 +92,12 @@ pub mod extend {
 pub mod __private {
     pub use inventory;
     pub use listener_core::handler::{FromCall, HandlerResult};
+
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
+    pub use listener_sqlx::{idempotent_by, newest_by};
+
+    #[cfg(not(any(feature = "postgres", feature = "sqlite")))]
+    pub use crate::no_database::{option as idempotent_by, option as newest_by};
 
     pub struct Registration(pub fn() -> crate::Listener);
 

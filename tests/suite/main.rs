@@ -2,6 +2,8 @@
 
 mod conformance;
 mod connections;
+#[cfg(feature = "databases")]
+mod databases;
 mod dead_letters;
 mod either_broker;
 mod handlers;

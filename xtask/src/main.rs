@@ -1,6 +1,7 @@
 //! The project's commands. Each does all of its own set-up.
 
 mod cargo;
+mod payments;
 mod servers;
 mod test;
 
@@ -11,6 +12,8 @@ use clap::Parser;
 enum Task {
     /// Run every test against a private RabbitMQ and PostgreSQL, or those at AMQP_URL and DATABASE_URL
     Test(test::Options),
+    /// Book payments on PostgreSQL with two instances that keep being killed, and check every balance
+    Payments(payments::Options),
     /// Run a private RabbitMQ until Ctrl-C, for running single tests by hand
     Servers(servers::Options),
 }
@@ -18,6 +21,7 @@ enum Task {
 fn main() -> std::process::ExitCode {
     let result = match Task::parse() {
         Task::Test(options) => test::run(&options),
+        Task::Payments(options) => payments::run(&options),
         Task::Servers(options) => servers::run(&options),
     };
     match result {

@@ -20,7 +20,17 @@ pub(crate) struct Options {
     arguments: Vec<String>,
 }
 
+impl Options {
+    pub(crate) fn only(arguments: &[&str]) -> Self {
+        Self { broker: None, arguments: arguments.iter().map(ToString::to_string).collect() }
+    }
+}
+
 pub(crate) fn run(options: &Options) -> Result<()> {
+    run_with(options, &[])
+}
+
+pub(crate) fn run_with(options: &Options, variables: &[(&str, String)]) -> Result<()> {
     let unset = |variable| env::var_os(variable).is_none();
     ensure!(options.broker.is_none() || unset("AMQP_URL"), "--broker and AMQP_URL both choose the broker; drop one");
 
@@ -37,6 +47,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     }
 
     let mut tests = cargo_test("--no-fail-fast");
+    tests.envs(variables.iter().cloned());
     let broker = unset("AMQP_URL").then(|| Broker::options().version(options.broker).start()).transpose()?;
     if let Some(broker) = &broker {
         eprintln!("Testing on RabbitMQ {}", broker.version());

@@ -1,7 +1,7 @@
 use std::{any::type_name, sync::Arc};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use listener_config::ListenerSettings;
+use listener_config::{ListenerSettings, Settings, SettingsError};
 use tokio_util::sync::CancellationToken;
 use tower::{Layer, Service};
 
@@ -12,6 +12,7 @@ use crate::message::BoxError;
 pub struct Setup<'a> {
     listener: &'a str,
     settings: &'a ListenerSettings,
+    all_settings: &'a Settings,
     states: &'a ByType,
     notes: ByType,
     pub(crate) manual_ack: bool,
@@ -33,10 +34,16 @@ pub(crate) struct Task {
 }
 
 impl<'a> Setup<'a> {
-    pub(crate) fn new(listener: &'a str, settings: &'a ListenerSettings, states: &'a Arc<ByType>) -> Self {
+    pub(crate) fn new(
+        listener: &'a str,
+        settings: &'a ListenerSettings,
+        all_settings: &'a Settings,
+        states: &'a Arc<ByType>,
+    ) -> Self {
         Self {
             listener,
             settings,
+            all_settings,
             states,
             notes: ByType::default(),
             manual_ack: false,
@@ -58,6 +65,11 @@ impl<'a> Setup<'a> {
     /// The listener's settings at its start.
     pub fn settings(&self) -> &'a ListenerSettings {
         self.settings
+    }
+
+    /// Replaces each `${name:default}` from the settings or the environment.
+    pub fn expand(&self, text: &str) -> Result<String, SettingsError> {
+        self.all_settings.expand(text)
     }
 
     /// The state of this type, if there is one. `Publisher` always is.

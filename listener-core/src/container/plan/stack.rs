@@ -46,7 +46,7 @@ impl Plan {
 
         let (mut routed, mut preparations, mut tasks, mut takes_batches) = (Vec::new(), Vec::new(), Vec::new(), false);
         for Endpoint { route, reply_to, hooks, service, .. } in endpoints {
-            let mut setup = Setup::new(id, &settings, &process.commons.states);
+            let mut setup = Setup::new(id, &settings, all_settings, &process.commons.states);
             hooks.into_iter().for_each(|hook| hook(&mut setup));
             if setup.bodies > 1 {
                 setup.problem("its handler takes the body twice. Take it once, and `Meta` for the raw bytes.");
