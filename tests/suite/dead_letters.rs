@@ -1,10 +1,10 @@
 //! `DeadLetters`, on the in-memory broker and on RabbitMQ.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
 use listener_core::{
-    broker::{Binding, Queue, Settlement},
+    broker::{Binding, Queue, RabbitBroker, Settlement},
     dead_letters::{Cause, DeadLetterErrorKind as Kind, DeadLetters, Filter, Report, Selection},
     message::{Delivery, HeaderValue, Outgoing, stored},
 };
@@ -264,6 +264,18 @@ on_either_broker! {
         assert!(all.into_iter().eq(0..300));
     }
 
+    async fn a_replay_ends_when_another_consumer_has_taken_the_rest(stage) {
+        let office = Office::open(stage).await;
+        office.fill(50).await;
+        let (slowly, channel) = (office.all().rate("1/s".parse().ok()), office.stage.channel().await);
+        let (report, _taken) = tokio::join!(slowly.replay(), async {
+            testbed::eventually("a first letter", async || channel.inspect_queue(&office.work).await.unwrap().ready > 0).await;
+            channel.consume(&consumer(&office.dlq, "other", 0)).await.unwrap()
+        });
+        let report = report.unwrap();
+        assert!(report.read < 50 && report.done == report.read, "{report:?}");
+    }
+
     async fn a_replay_that_loses_its_connection_loses_no_letter(stage) {
         let office = Office::open(stage).await;
         office.fill(300).await;
@@ -298,6 +310,19 @@ on_either_broker! {
         all().export(&mut exported).await.unwrap();
         assert_eq!(String::from_utf8(exported).unwrap().replace(&dlq, "orders.dlq"), EXPORT_V1);
     }
+}
+
+#[tokio::test]
+async fn more_pages_than_channels_still_keep_their_order() {
+    let mut office = Office::open(Stage::on_rabbitmq()).await;
+    let few_channels = crate::connections::settings(&testbed::amqp_url(), "requested-channel-max: 530");
+    office.dead_letters =
+        DeadLetters::new(Arc::new(RabbitBroker::new(few_channels.connection().clone())), &few_channels);
+    office.fill(600).await;
+    // At this rate a page has one letter.
+    let replay = office.select(with_cause(Cause::Unknown)).rate("1/m".parse().ok());
+    assert_eq!(counts(&replay.replay().await.unwrap()), [600, 600, 0, 0]);
+    assert!(office.shown(Filter::default()).await.into_iter().eq(0..600));
 }
 
 #[tokio::test(start_paused = true)]
