@@ -23,8 +23,7 @@ impl Usage {
         let capacity = (elapsed.as_secs_f64() * f64::from(workers)).max(f64::MIN_POSITIVE);
         let weight = (elapsed.as_secs_f64() * 2.0).min(1.0);
         self.busy_share += ((busy.as_secs_f64() / capacity).min(1.0) - self.busy_share) * weight;
-        // A wait is reported when it ends, so a long one comes all at once, and is worth several ticks.
-        self.limited_share += (limited.as_secs_f64() / capacity - self.limited_share) * weight / 4.0;
+        self.limited_share += (limited.as_secs_f64() / capacity - self.limited_share) * weight;
     }
 
     /// A jump upwards counts at once, and a fall slowly.

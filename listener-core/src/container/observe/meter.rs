@@ -18,6 +18,8 @@ pub(in crate::container) struct Meter {
     pub(in crate::container) messages_called: u64,
     pub(in crate::container) work: Work,
     running: u16,
+    /// Those of them that wait for a limit.
+    limited: u16,
     running_since: Instant,
     pub(in crate::container) handler_time: Recent,
     pub(in crate::container) buffer_time: Recent,
@@ -45,6 +47,7 @@ impl Meter {
             messages_called: 0,
             work: Work::default(),
             running: 0,
+            limited: 0,
             running_since: now,
             handler_time: Recent::new(now),
             buffer_time: Recent::new(now),
@@ -59,8 +62,16 @@ impl Meter {
     }
 
     pub(in crate::container) fn set_running(&mut self, running: u16, now: Instant) {
-        self.work.busy += now.saturating_duration_since(self.running_since) * self.running.into();
+        let elapsed = now.saturating_duration_since(self.running_since);
+        self.work.busy += elapsed * self.running.into();
+        self.work.limited += elapsed * self.limited.into();
         (self.running, self.running_since) = (running, self.running_since.max(now));
+    }
+
+    /// A worker begins (1) or ends (-1) its wait for a limit.
+    pub(in crate::container) fn add_limited(&mut self, workers: i16, now: Instant) {
+        self.set_running(self.running, now);
+        self.limited = self.limited.saturating_add_signed(workers);
     }
 
     pub(in crate::container) fn take_work(&mut self, now: Instant) -> Work {

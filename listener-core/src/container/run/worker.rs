@@ -64,6 +64,8 @@ struct Worker {
     timer: Option<Pin<Box<Sleep>>>,
 }
 
+type Permit = Option<OwnedSemaphorePermit>;
+
 struct Job {
     items: Taken<Item>,
     taken_at: Instant,
@@ -112,7 +114,7 @@ impl Worker {
     async fn carry_out(&mut self, Job { mut items, taken_at, gate }: Job) -> (bool, Instant) {
         let (taken, mut started, mut permit) = (items.len(), taken_at, None);
         if let Some(gate) = gate {
-            match gate.run_until_cancelled(self.wait_for_turn(&mut items)).await {
+            match self.wait_for_turn(&mut items, &gate).await {
                 Some(granted) => permit = granted,
                 None => items.drain(..).for_each(|item| self.hold(item, Purpose::Waiting).put_back()),
             }
@@ -134,21 +136,23 @@ impl Worker {
         (self.conclude(items, outcomes, taken, started, now), now)
     }
 
-    async fn wait_for_turn(&self, items: &mut Taken<Item>) -> Option<OwnedSemaphorePermit> {
-        let (container, asked) = (&self.container, Instant::now());
-        container.limit.acquire().await;
-        let permit = match &self.shared_limit {
-            Some(limit) => limit.acquire().await,
-            None => None,
+    /// `None` if the gate closed first.
+    async fn wait_for_turn(&self, items: &mut Taken<Item>, gate: &CancellationToken) -> Option<Permit> {
+        let container = &self.container;
+        let permitted = async {
+            container.limit.acquire().await;
+            self.shared_limit.as_ref()?.acquire().await
         };
-        container.floor.lock().meter.work.limited += asked.elapsed();
+        container.floor.lock().meter.add_limited(1, Instant::now());
+        let permit = gate.run_until_cancelled(permitted).await;
+        container.floor.lock().meter.add_limited(-1, Instant::now());
         if items[0].care != Care::None
-            && let Err(failure) = container.clear_the_way(&items[0]).await
+            && let Err(failure) = gate.run_until_cancelled(container.clear_the_way(&items[0])).await?
         {
             let held = self.hold(items.remove(0), Purpose::Copying);
             held.send_on(|held| held.condemn(DeadLetterReason::RedeliveryLimit, failure));
         }
-        permit
+        permit.filter(|_| !gate.is_cancelled())
     }
 
     fn hold(&self, item: Item, purpose: Purpose) -> Held {
