@@ -57,7 +57,9 @@ async fn an_ack_may_move_to_another_task_and_holds_no_worker_meanwhile() {
     rig.publish((0..6).map(job)).await;
     let (sender, mut acks) = mpsc::unbounded_channel();
     let handler = move |ack: Ack| sender.send(ack).unwrap();
-    let containers = rig.start_with("ordering: none, prefetch: 6, shutdown-timeout: 1s", Listener::new("work", &rig.queue, handler)).await;
+    let containers = rig
+        .start_with("ordering: none, prefetch: 6, shutdown-timeout: 1s", Listener::new("work", &rig.queue, handler))
+        .await;
     eventually_eq("the acks handed over", 6, async || acks.len()).await;
     let kept = acks.recv().await;
     (0..5).for_each(|_| acks.try_recv().unwrap().ack());
@@ -101,7 +103,8 @@ async fn mode_none_does_not_take_the_backlog_into_memory_during_an_outage() {
 #[tokio::test(start_paused = true)]
 async fn a_shared_manual_default_does_not_make_a_handler_manual_and_skipped_messages_are_acked() {
     let model = Model::with((0..3).map(job)).await;
-    let handler = async |Json(job): Json<Job>| [None, Some(Skipped::Duplicate), Some(Skipped::Outdated)][job.id as usize];
+    let handler =
+        async |Json(job): Json<Job>| [None, Some(Skipped::Duplicate), Some(Skipped::Outdated)][job.id as usize];
     let factory = model.factory("acknowledge-mode: manual", "").listener(Listener::new("work", "work", handler));
     let containers = factory.start().await.unwrap();
     eventually_eq("the messages left", 0, async || model.left("work")).await;

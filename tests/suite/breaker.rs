@@ -36,7 +36,8 @@ async fn a_12_second_outage(settings: &str) -> Record {
     .await;
     assert!(status(&containers).state == ListenerState::BreakerOpen && !containers.status().is_ready());
     sleep_until(end).await;
-    let (calls, dead) = (rig.record.calls().iter().filter(|it| it.started < end).count(), rig.client.ready(&rig.dlq()).await);
+    let (calls, dead) =
+        (rig.record.calls().iter().filter(|it| it.started < end).count(), rig.client.ready(&rig.dlq()).await);
     assert!(calls < 500 && dead < 30, "{calls} calls, {dead} dead letters");
 
     rig.record.wait_for_done(3000 - dead as usize).await;
@@ -74,7 +75,9 @@ async fn one_poison_message_does_not_open_it() {
 async fn poison_does_not_keep_it_open() {
     for settings in ["concurrency: 4", "ordering: strict"] {
         // Enough to open it, and one more at the head when it probes.
-        let model = Model::with((0..100).map(|id| if id < 4 { job(id).always(Fault::Transient) } else { job(id).takes(5000) })).await;
+        let model =
+            Model::with((0..100).map(|id| if id < 4 { job(id).always(Fault::Transient) } else { job(id).takes(5000) }))
+                .await;
         let containers = model.start(&format!("{ON}, circuit-breaker.failure-threshold: 4, {settings}")).await;
         sleep(Duration::from_secs(1800)).await;
         assert!(model.record.events().contains(&EventKind::BreakerClosed), "{settings}");

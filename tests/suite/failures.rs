@@ -148,7 +148,9 @@ async fn waits_grow_as_set_and_hold_no_worker() {
     let model = Model::with([job(0).fails(4), job(1).once(Fault::RetryAfter(Duration::from_secs(7))), job(2)]).await;
     model.start("ordering: none, retry: { max-attempts: 5, multiplier: 3, max-interval: 20s }").await;
     model.record.wait_for_done(3).await;
-    let waits = |id| model.record.calls_of(id).windows(2).map(|it| (it[1].started - it[0].started).as_secs()).collect::<Vec<_>>();
+    let waits = |id| {
+        model.record.calls_of(id).windows(2).map(|it| (it[1].started - it[0].started).as_secs()).collect::<Vec<_>>()
+    };
     assert_eq!((waits(0), waits(1), model.record.done()), (vec![1, 3, 9, 20], vec![7], vec![2, 1, 0]));
     assert!(model.broker.queue_names().contains(&"work.retry.20000".to_owned()));
 }
@@ -218,7 +220,8 @@ async fn a_declared_queue_rejects_into_its_dead_letter_queue() {
 async fn dead_letters_can_go_through_an_exchange() {
     let (rig, exchange, queue) = (Rig::new(Classic).await, unique_name("errors"), unique_name("parked"));
     rig.publish([job(0).always(Fault::Permanent)]).await;
-    let containers = rig.start(&format!("dead-letter: {{ exchange: {exchange}, routing-key: bad, queue: {queue} }}")).await;
+    let containers =
+        rig.start(&format!("dead-letter: {{ exchange: {exchange}, routing-key: bad, queue: {queue} }}")).await;
     eventually_eq("the dead letters", 1, async || rig.client.ready(&queue).await).await;
     let letter = rig.client.take_all(&queue).await.remove(0);
     assert_eq!((letter.exchange.as_str(), letter.routing_key.as_str()), (&*exchange, "bad"));
@@ -293,10 +296,14 @@ async fn a_dead_letter_queue_that_sends_letters_back_makes_no_hot_loop_and_no_gr
 #[tokio::test]
 async fn a_storm_of_failures_does_not_flood_the_log_and_text_cannot_forge_a_line() {
     let rig = Rig::new(Classic).await;
-    let forged = serde_json::json!({ "id": 1, "key": 1, "millis": 0, "failures": 0, "fault": "x\nERROR forged\u{1b}[2J" });
+    let forged =
+        serde_json::json!({ "id": 1, "key": 1, "millis": 0, "failures": 0, "fault": "x\nERROR forged\u{1b}[2J" });
     rig.publish((0..2000).map(|_| forged.to_string())).await;
     let mut service = rig.spawn("");
-    eventually("all dead letters", async || rig.client.exists(&rig.dlq()).await && rig.client.ready(&rig.dlq()).await == 2000).await;
+    eventually("all dead letters", async || {
+        rig.client.exists(&rig.dlq()).await && rig.client.ready(&rig.dlq()).await == 2000
+    })
+    .await;
     service.signal(Signal::TERM);
     assert!(service.wait().await.success());
     let log = service.stderr();
@@ -323,5 +330,7 @@ async fn a_timed_out_plain_function_keeps_its_worker_and_is_not_retried_until_it
     assert!(called.is_empty() && status(&containers).busy == 1);
     drop(release);
     assert_eq!(called.recv().await, Some(2));
-    record.wait_for_event(|it| matches!(it, EventKind::Failed { error, .. } if error.contains("handler-timeout"))).await;
+    record
+        .wait_for_event(|it| matches!(it, EventKind::Failed { error, .. } if error.contains("handler-timeout")))
+        .await;
 }

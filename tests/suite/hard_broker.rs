@@ -70,7 +70,8 @@ async fn the_start_says_what_a_user_may_not_do(broker: &Broker) {
 
 async fn acks_flow_during_a_memory_alarm_and_failures_wait(broker: &Broker) {
     let rig = rig(broker).await;
-    rig.publish((0..600).map(|id| if id < 200 && id % 40 != 0 { job(id) } else { job(id).always(Fault::Permanent) })).await;
+    rig.publish((0..600).map(|id| if id < 200 && id % 40 != 0 { job(id) } else { job(id).always(Fault::Permanent) }))
+        .await;
     broker.ctl(&["set_vm_memory_high_watermark", "0.000001"]).unwrap();
     let settings = "concurrency: 2, prefetch: 10, shutdown-timeout: 1s";
     let containers = rig.start(settings).await;

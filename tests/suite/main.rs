@@ -1,5 +1,8 @@
 //! The integration tests: one binary, with a module for each topic. Run them with `cargo xtask test`.
 
+mod acks;
+mod breaker;
+mod changing;
 mod conformance;
 mod connections;
 #[cfg(feature = "databases")]
@@ -7,7 +10,18 @@ mod databases;
 mod dead_letters;
 mod either_broker;
 mod handlers;
+mod failures;
+mod hard_broker;
 mod odd_bytes;
+mod odd_messages;
+mod ordering;
 mod publishing;
+mod recovery;
+mod redelivery;
+mod rig;
+mod scaling;
+mod starting;
+mod stopping;
 mod test_tools;
 mod tls;
+mod topology;

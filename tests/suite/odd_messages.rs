@@ -34,7 +34,13 @@ async fn odd_properties_neither_refuse_duplicate_expire_nor_drop_a_copy() {
     let bystander = rig.client.fresh_queue("bystander", Classic).await;
     let nested = (0..20).fold(text("core"), |inner, _| AMQPValue::FieldTable(table([("in", inner)])));
     let death = table([("queue", text(&rig.queue)), ("reason", text("expired")), ("count", AMQPValue::LongLongInt(3))]);
-    let ours = |listener, attempts| with_headers([("x-listener-id", text(listener)), ("x-listener-queue", text(&rig.queue)), ("x-listener-attempts", attempts)]);
+    let ours = |listener, attempts| {
+        with_headers([
+            ("x-listener-id", text(listener)),
+            ("x-listener-queue", text(&rig.queue)),
+            ("x-listener-attempts", attempts),
+        ])
+    };
     let odd = [
         BasicProperties::default(),
         with_headers([("large", text(&"h".repeat(100_000)))]),
@@ -71,11 +77,17 @@ async fn odd_properties_neither_refuse_duplicate_expire_nor_drop_a_copy() {
 #[tokio::test]
 async fn text_arrives_right_or_is_dead_lettered_with_its_reason() {
     let rig = Rig::new(Quorum).await;
-    let labelled = |charset| BasicProperties::default().with_content_type(format!("text/plain; charset={charset}").into());
+    let labelled =
+        |charset| BasicProperties::default().with_content_type(format!("text/plain; charset={charset}").into());
     let utf16: Vec<u8> = "grüß".encode_utf16().flat_map(u16::to_be_bytes).collect();
     let latin1 = b"gr\xfc\xdf".to_vec();
     let plain = BasicProperties::default();
-    let bodies = [(vec![], plain.clone()), (utf16, labelled("UTF-16BE")), (latin1.clone(), labelled("ISO-8859-1")), (latin1, plain)];
+    let bodies = [
+        (vec![], plain.clone()),
+        (utf16, labelled("UTF-16BE")),
+        (latin1.clone(), labelled("ISO-8859-1")),
+        (latin1, plain),
+    ];
     rig.publish(bodies).await;
     let (sender, mut texts) = mpsc::unbounded_channel();
     let handler = move |text: String, meta: Meta| {
@@ -95,7 +107,8 @@ async fn text_arrives_right_or_is_dead_lettered_with_its_reason() {
 #[tokio::test]
 async fn a_huge_error_is_cut_and_headers_that_fill_a_frame_make_way_for_ours() {
     let rig = Rig::new(Quorum).await;
-    rig.publish([("a", BasicProperties::default()), ("b", with_headers([("filling", text(&"h".repeat(130_000)))]))]).await;
+    rig.publish([("a", BasicProperties::default()), ("b", with_headers([("filling", text(&"h".repeat(130_000)))]))])
+        .await;
     let handler = async || {
         tokio::time::sleep(std::time::Duration::from_millis(2)).await;
         Err::<(), _>("語".repeat(350_000))
@@ -126,7 +139,8 @@ async fn a_body_past_a_limit_is_dead_lettered_with_that_limit_as_its_reason() {
     .await;
     let listener = Listener::new("work", &rig.queue, async |_: Json<serde_json::Value>| {});
     let containers = rig.start_with("max-body-size: 12MB", listener).await;
-    let errors: Vec<_> = rig.dead_letters(3).await.iter().map(|it| header(it, "x-exception-message").unwrap()).collect();
+    let errors: Vec<_> =
+        rig.dead_letters(3).await.iter().map(|it| header(it, "x-exception-message").unwrap()).collect();
     for limit in ["max-body-size", "max-inflated-size", "recursion limit"] {
         assert!(errors.iter().any(|error| error.contains(limit)), "{limit} is not in {errors:?}");
     }

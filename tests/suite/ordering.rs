@@ -205,7 +205,8 @@ async fn three_instances_share_16_partitions_and_order_survives_a_kill() {
     };
     let attached = async |count| {
         for queue in (0..16).map(|partition| format!("{}.{partition}", rig.queue)) {
-            eventually(&queue, async || rig.client.exists(&queue).await && rig.client.consumers(&queue).await == count).await;
+            eventually(&queue, async || rig.client.exists(&queue).await && rig.client.consumers(&queue).await == count)
+                .await;
         }
     };
     let mut services: Vec<_> = (0..3).map(|_| rig.spawn(&settings)).collect();

@@ -97,7 +97,8 @@ async fn a_deleted_queue_makes_the_listener_unready_until_it_is_back() {
         let rig = Rig::new(kind).await;
         let containers = rig.start("concurrency: 3").await;
         rig.client.delete(&rig.queue).await;
-        eventually("the reason", async || status(&containers).reason.is_some_and(|it| it.contains("does not exist"))).await;
+        eventually("the reason", async || status(&containers).reason.is_some_and(|it| it.contains("does not exist")))
+            .await;
         assert!(!containers.status().is_ready());
         rig.client.declare(&rig.queue, kind).await;
         rig.publish([job(0)]).await;
@@ -125,7 +126,9 @@ async fn with_one_of_two_queues_missing_the_other_flows_and_it_attaches_when_it_
     containers.ready().await.unwrap();
     rig.publish([job(0)]).await;
     rig.record.wait_for_done(1).await;
-    assert!(status(&containers).state == ListenerState::Degraded && status(&containers).reason.unwrap().contains(&late));
+    assert!(
+        status(&containers).state == ListenerState::Degraded && status(&containers).reason.unwrap().contains(&late)
+    );
     rig.client.declare(&late, Classic).await;
     rig.client.publish(&late, [job(1)]).await;
     rig.record.wait_for_done(2).await;

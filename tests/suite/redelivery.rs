@@ -21,7 +21,10 @@ async fn one_aborting_message_among_200(settings: &str) -> Vec<u32> {
     last.signal(Signal::TERM);
     assert!(last.wait().await.success());
     let letter = rig.dead_letters(1).await.remove(0);
-    assert_eq!((header(&letter, "x-listener-failure").unwrap(), letter.data), ("redelivery-limit".into(), culprit.json().into_bytes()));
+    assert_eq!(
+        (header(&letter, "x-listener-failure").unwrap(), letter.data),
+        ("redelivery-limit".into(), culprit.json().into_bytes())
+    );
     rig.wait_for_ready(0).await;
     ids(&done_by(&services))
 }
@@ -43,7 +46,8 @@ async fn restarts_while_messages_sit_prefetched(settings: &str) -> u32 {
     rig.publish((0..150).map(|id| job(id).takes(150))).await;
     for _ in 0..25 {
         let (before, containers) = (rig.record.started().len(), rig.start(settings).await);
-        eventually("a call", async || rig.record.started().len() > before || rig.client.ready(&rig.dlq()).await > 0).await;
+        eventually("a call", async || rig.record.started().len() > before || rig.client.ready(&rig.dlq()).await > 0)
+            .await;
         containers.shutdown().await.unwrap();
     }
     let containers = rig.start(settings).await;

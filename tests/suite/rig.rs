@@ -35,7 +35,8 @@ pub(crate) struct Record {
 
 impl Record {
     pub(crate) async fn run(&self, job: Job, meta: Meta) -> Result<(), Failure> {
-        let (attempt, call) = (meta.attempt(), Call { id: job.id, key: job.key, meta, started: Instant::now(), succeeded: None });
+        let (attempt, call) =
+            (meta.attempt(), Call { id: job.id, key: job.key, meta, started: Instant::now(), succeeded: None });
         let index = {
             let mut calls = self.calls.lock().unwrap();
             calls.push(call);
@@ -158,7 +159,8 @@ impl Rig {
     }
 
     pub(crate) async fn at(url: &str) -> Self {
-        let (client, queue, folder) = (Client::connect_to(url).await, testbed::unique_name("work"), tempfile::tempdir().unwrap());
+        let (client, queue, folder) =
+            (Client::connect_to(url).await, testbed::unique_name("work"), tempfile::tempdir().unwrap());
         Self { client, queue, link: Link::to(url), record: Record::default(), folder }
     }
 
@@ -182,7 +184,12 @@ impl Rig {
     pub(crate) fn spawn(&self, simple: &str) -> Service {
         let file = tempfile::Builder::new().suffix(".yml").tempfile_in(self.folder.path()).unwrap().keep().unwrap().1;
         std::fs::write(&file, format!("queue: {}\n{}", self.queue, yaml(&self.link.url(), simple, ""))).unwrap();
-        Service::spawn(Command::new(env!("CARGO_BIN_EXE_scripted")).arg(file).current_dir(self.folder.path()).env_remove("RUST_LOG"))
+        Service::spawn(
+            Command::new(env!("CARGO_BIN_EXE_scripted"))
+                .arg(file)
+                .current_dir(self.folder.path())
+                .env_remove("RUST_LOG"),
+        )
     }
 
     pub(crate) async fn publish(&self, messages: impl IntoIterator<Item = impl Into<testbed::Message>>) {

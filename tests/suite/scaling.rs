@@ -48,7 +48,9 @@ async fn the_maximum_comes_within_a_second_and_the_minimum_soon_after_the_delay(
 
 #[tokio::test]
 async fn a_numeric_prefetch_is_obeyed() {
-    for (settings, window) in [("concurrency: 3, prefetch: 5", 15), ("prefetch: 7", 7), ("concurrency: 2-40, prefetch: 2", 80)] {
+    for (settings, window) in
+        [("concurrency: 3, prefetch: 5", 15), ("prefetch: 7", 7), ("concurrency: 2-40, prefetch: 2", 80)]
+    {
         let rig = Rig::new(Quorum).await;
         rig.publish((0..200).map(|id| job(id).once(Fault::Hang))).await;
         let containers = rig.start(&format!("{settings}, shutdown-timeout: 100ms")).await;

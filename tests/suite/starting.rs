@@ -34,7 +34,8 @@ async fn an_annotated_function_takes_its_settings_in_the_stated_precedence() {
     let rig = Rig::new(Quorum).await;
     let more = "factories.payment: { concurrency: 9, prefetch: 5, retry.max-attempts: 7 }\n  \
                 listeners.starting_charge: { max-concurrency: 6 }";
-    let file = format!("payments.queue: {}\n{}", rig.queue, yaml(&rig.link.url(), "prefetch: 1, handler-timeout: 9s", more));
+    let file =
+        format!("payments.queue: {}\n{}", rig.queue, yaml(&rig.link.url(), "prefetch: 1, handler-timeout: 9s", more));
     let factory = ContainerFactory::new(Settings::from_yaml(&file).unwrap()).state(rig.record.clone());
     let containers = factory.only(["starting_charge"]).start().await.unwrap();
     rig.publish([job(0)]).await;

@@ -103,12 +103,18 @@ async fn a_signal_during_a_start_that_hangs_ends_the_process() {
 
 #[tokio::test(start_paused = true)]
 async fn the_buffer_is_worked_through_for_half_the_timeout_unless_ordered_or_forced() {
-    for (settings, handled) in [("ordering: none", 11), ("ordering: none, force-stop: true", 1), ("ordering: strict", 1)] {
+    for (settings, handled) in
+        [("ordering: none", 11), ("ordering: none, force-stop: true", 1), ("ordering: strict", 1)]
+    {
         let model = Model::with((0..100).map(|id| job(id).takes(1000))).await;
         let containers = model.start(&format!("prefetch: 50, {settings}")).await;
         sleep(SECOND / 2).await;
         containers.shutdown().await.unwrap();
-        assert_eq!((model.record.done().len(), model.broker.ready("work").len()), (handled, 100 - handled), "{settings}");
+        assert_eq!(
+            (model.record.done().len(), model.broker.ready("work").len()),
+            (handled, 100 - handled),
+            "{settings}"
+        );
     }
 }
 

@@ -90,7 +90,8 @@ async fn each_instance_has_a_private_queue_that_survives_a_pause_and_is_bound_ag
     let (rig, other, exchange) = (Rig::without_queue().await, Rig::without_queue().await, unique_name("news"));
     let id = &rig.queue;
     let listener = |rig: &Rig| rig.record.listener(id).exchange(&exchange, "fanout").bind(&exchange, "");
-    let (first, second) = (rig.start_with(QUICK_RETRY, listener(&rig)).await, other.start_with("", listener(&other)).await);
+    let (first, second) =
+        (rig.start_with(QUICK_RETRY, listener(&rig)).await, other.start_with("", listener(&other)).await);
     first.pause(id).await.unwrap();
     rig.client.publish_to(&exchange, "", [job(0)]).await;
     other.record.wait_for_done(1).await;
@@ -123,7 +124,8 @@ async fn a_queue_name_of_250_bytes_still_gets_its_delay_and_dead_letter_queues()
 #[tokio::test]
 async fn retuning_does_not_delete_an_auto_delete_queue() {
     let rig = Rig::without_queue().await;
-    let options = testbed::lapin::options::QueueDeclareOptions { durable: true, auto_delete: true, ..Default::default() };
+    let options =
+        testbed::lapin::options::QueueDeclareOptions { durable: true, auto_delete: true, ..Default::default() };
     rig.client.channel().await.queue_declare(rig.queue.as_str().into(), options, Default::default()).await.unwrap();
     rig.publish((0..300).map(|id| job(id).takes(2))).await;
     let containers: Containers = rig.start("ordering: none, prefetch: 2").await;

@@ -1,0 +1,16 @@
+//! What the tests share with the services that they start, and the pages whose code is compiled.
+
+pub mod script;
+
+macro_rules! pages {
+    ($($name:ident = $path:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    publishing = "docs/publishing.md",
+    settings = "docs/settings.md",
+}
