@@ -153,9 +153,9 @@ async fn two_instances_hand_a_single_active_consumer_queue_back_and_forth_in_ord
     let settings = format!("concurrency: 8, order-by: 'json:/key', {QUICK_RETRY}");
     let mut services = vec![rig.spawn(&settings)];
     for active in 0..5 {
-        rig.wait_for_consumers(1).await;
+        services[active].wait_for_line("work: consuming").await;
         services.push(rig.spawn(&settings));
-        rig.wait_for_consumers(2).await;
+        services[active + 1].wait_for_line("work: consuming").await;
         eventually("work to be done", async || services[active].stdout().len() > 1000).await;
         assert!(services[active + 1].stdout().is_empty(), "the standby worked");
         services[active].signal(Signal::TERM);
@@ -203,14 +203,10 @@ async fn three_instances_share_16_partitions_and_order_survives_a_kill() {
         let message = |job: Job| Message::json(&job).unwrap().to_partition(&rig.queue, 16, job.key.to_string());
         assert!(publisher.send_all(jobs.into_iter().map(message)).await.iter().all(Result::is_ok));
     };
-    let attached = async |count| {
-        for queue in (0..16).map(|partition| format!("{}.{partition}", rig.queue)) {
-            eventually(&queue, async || rig.client.exists(&queue).await && rig.client.consumers(&queue).await == count)
-                .await;
-        }
-    };
     let mut services: Vec<_> = (0..3).map(|_| rig.spawn(&settings)).collect();
-    attached(3).await;
+    for service in &services {
+        service.wait_for_line("work: consuming").await;
+    }
     let jobs: Vec<_> = uneven(12_000, 200).collect();
     publish(jobs[..1000].to_vec()).await;
     eventually("the first messages", async || done_by(&services).len() >= 1000).await;

@@ -188,7 +188,7 @@ impl Rig {
             Command::new(env!("CARGO_BIN_EXE_scripted"))
                 .arg(file)
                 .current_dir(self.folder.path())
-                .env_remove("RUST_LOG"),
+                .env("RUST_LOG", "rabbit_listener=debug,rabbit_listener::call=off"),
         )
     }
 

@@ -63,6 +63,12 @@ impl Breaker {
         circuit == Circuit::Probing
     }
 
+    /// There has been nothing to probe with. True if that has lasted long enough to close the circuit, which would
+    /// otherwise stay open for as long as the queue is quiet.
+    pub(crate) fn found_nothing(&mut self, now: Instant) -> bool {
+        self.open_until.is_some_and(|until| now >= until + self.wait) && self.succeeded(now)
+    }
+
     pub(crate) fn failed(&mut self, settings: Option<BreakerSettings>, attempt: u32, now: Instant) -> Charge {
         self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
         self.messages = self.messages.saturating_add(u32::from(attempt == 1));

@@ -20,6 +20,8 @@ pub(crate) enum Treatment {
     Run,
     /// Move it to the suspects queue, which resets its count.
     SetAside,
+    /// Move it to the back of its own queue, which resets its count.
+    MoveToTail,
     /// Run it while no other call runs.
     RunAlone,
     /// Run it alone in its turn, after leaving a note on the broker that names it.
@@ -27,17 +29,17 @@ pub(crate) enum Treatment {
     DeadLetter,
 }
 
-/// For a delivery from the listener's own queue. `limit` is the count past which the broker drops it.
-pub(crate) fn treatment(count: u32, limit: u32, ordered: bool) -> Treatment {
-    if count < SUSPECT_FROM.min(limit.div_ceil(2)).max(1) {
-        Treatment::Run
-    } else if !ordered {
-        Treatment::SetAside
-    } else if count.saturating_add(1) >= limit {
+/// For a delivery from the listener's own queue. `limit` is the count past which the broker drops it. `excused` is
+/// how often this process has itself given messages back: those returns were no crashes.
+pub(crate) fn treatment(count: u32, excused: u32, limit: u32, ordered: bool) -> Treatment {
+    let is_suspect = count.saturating_sub(excused) >= SUSPECT_FROM.min(limit.div_ceil(2)).max(1);
+    match (ordered, is_suspect) {
+        (false, true) => Treatment::SetAside,
+        (false, false) if count > 0 && !can_afford_return(count, limit) => Treatment::MoveToTail,
         // Not losing wins over handling: the next returns would drop it.
-        Treatment::DeadLetter
-    } else {
-        Treatment::RunAloneAfterNote
+        (true, _) if count > 0 && count.saturating_add(1) >= limit => Treatment::DeadLetter,
+        (true, true) => Treatment::RunAloneAfterNote,
+        (_, false) => Treatment::Run,
     }
 }
 
@@ -57,14 +59,20 @@ mod tests {
 
     #[test]
     fn a_count_alone_never_dead_letters_an_unordered_message() {
-        assert_eq!([0, 4, 5, 1000].map(|count| treatment(count, 20, false)), [Run, Run, SetAside, SetAside]);
+        assert_eq!([0, 4, 5, 1000].map(|count| treatment(count, 0, 20, false)), [Run, Run, SetAside, SetAside]);
     }
 
     #[test]
     fn an_ordered_message_is_dead_lettered_before_the_broker_would_drop_it() {
-        let treatments = [4, 5, 18, 19].map(|count| treatment(count, 20, true));
+        let treatments = [4, 5, 18, 19].map(|count| treatment(count, 0, 20, true));
         assert_eq!(treatments, [Run, RunAloneAfterNote, RunAloneAfterNote, DeadLetter]);
-        assert_eq!(treatment(0, 0, true), Run);
+        assert_eq!(treatment(0, 0, 0, true), Run);
+    }
+
+    #[test]
+    fn returns_that_this_process_survived_make_no_suspects_but_still_near_the_limit() {
+        assert_eq!([9, 10].map(|count| treatment(count, 10, 20, false)), [Run, MoveToTail]);
+        assert_eq!([18, 19].map(|count| treatment(count, 19, 20, true)), [Run, DeadLetter]);
     }
 
     #[test]

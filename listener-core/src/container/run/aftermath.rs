@@ -58,9 +58,16 @@ impl Held {
         let (settings, attempt) = (container.orders().settings, self.item.meta.attempt());
         let (charge, room) = self.charge(&failure, &settings);
         let may_leave_line = !container.layout.is_ordered() && self.item.feed.place.dead_letters.is_some();
+        let ready = container.standing.lock().sightings[self.item.feed.place.index].ready;
+        // With so few others, the probes may all be poison.
+        let is_stuck = !may_leave_line
+            || settings
+                .circuit_breaker
+                .zip(ready)
+                .is_none_or(|(breaker, ready)| ready <= breaker.failure_threshold.get());
         let step = match charge {
             Charge::Attempt => Some(next_step(&settings.retry, failure.class(), attempt, room)),
-            Charge::FailedProbe { give_up_if_stuck: true } if !may_leave_line => {
+            Charge::FailedProbe { give_up_if_stuck: true } if is_stuck => {
                 settings.retry.max_attempts.map(|_| Step::DeadLetter(DeadLetterReason::Exhausted))
             }
             Charge::FailedProbe { .. } | Charge::Nothing => None,

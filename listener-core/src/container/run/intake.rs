@@ -151,6 +151,10 @@ impl Intake<'_> {
                 held(item).send_on(Held::set_aside);
                 return None;
             }
+            Treatment::MoveToTail => {
+                held(item).send_on(Held::reset_count);
+                return None;
+            }
             Treatment::DeadLetter => {
                 held(item).send_on(Held::give_up);
                 return None;

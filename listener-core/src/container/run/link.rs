@@ -31,6 +31,8 @@ const LONG_LANDED: Duration = Duration::from_secs(3);
 
 pub(super) struct Link {
     pub(super) channel: Arc<dyn Channel>,
+    /// How many channels the listener has had before this one.
+    pub(super) earlier_links: u32,
     book: Mutex<Book>,
     flush_due: Notify,
     /// Cancelled once the broker has taken back whatever was unsettled.
@@ -51,10 +53,10 @@ struct Book {
 }
 
 impl Link {
-    pub(super) fn new(channel: Arc<dyn Channel>) -> Self {
+    pub(super) fn new(channel: Arc<dyn Channel>, earlier_links: u32) -> Self {
         let book = Book { ledger: Ledger::default(), last_flush: None, most_pending: 1, timer_is_set: false };
         let (flush_due, ended, cancelled_on, witness, highest_count) = Default::default();
-        Self { channel, book: Mutex::new(book), flush_due, ended, cancelled_on, witness, highest_count }
+        Self { channel, earlier_links, book: Mutex::new(book), flush_due, ended, cancelled_on, witness, highest_count }
     }
 
     pub(super) fn set_window(&self, window: usize) {

@@ -130,7 +130,9 @@ impl Session<'_> {
             self.return_stale(orders.settings.consumer_timeout / 2);
             self.open(circuit);
 
-            rested = is_at_rest && is_in_shape && self.rest();
+            let closed = is_at_rest && container.floor.lock().breaker.found_nothing(now);
+            container.note_breaker_closed(closed);
+            rested = is_at_rest && is_in_shape && circuit == Circuit::Closed && self.rest();
             let idle_due = orders.settings.idle_event_interval.and_then(|interval| self.report_idle(interval));
             let wake_at = if rested { idle_due } else { Some(self.supervisor.tuner.next_tick()) };
             tokio::select! {

@@ -50,7 +50,7 @@ pub(super) struct Supervisor {
     service: CallService,
     workers: JoinSet<()>,
     workers_started: u64,
-    has_attached: bool,
+    links: u32,
 }
 
 /// Runs a listener until it has stopped, or `shutdown-timeout` after it was told to.
@@ -71,7 +71,7 @@ pub(in crate::container) async fn supervise(container: Arc<Container>, service: 
         service,
         workers: JoinSet::new(),
         workers_started: 0,
-        has_attached: false,
+        links: 0,
     };
     let out_of_time = async {
         container.stopping.cancelled().await;
@@ -122,7 +122,7 @@ impl Supervisor {
                 Some(Err(obstacle)) => End::Lost(obstacle),
                 Some(Ok(link)) => {
                     let opened = Instant::now();
-                    self.has_attached = true;
+                    self.links = self.links.saturating_add(1);
                     let end = run_session(self, link).await;
                     if opened.elapsed() >= STABLE || progress() > before {
                         backoff = Backoff::default();
@@ -154,13 +154,13 @@ impl Supervisor {
         let (container, commons) = (&self.container, &self.container.commons);
         let channel = commons.broker.channel(broker::Purpose::Consume).await?;
         let places: Vec<&Place> = self.places.iter().map(Arc::as_ref).collect();
-        let sightings = attach(commons, &container.layout, places, settings, !self.has_attached).await?;
+        let sightings = attach(commons, &container.layout, places, settings, self.links == 0).await?;
         let is_any_there = sightings.iter().any(|sighting| sighting.absence.is_none());
         let mut standing = container.standing.lock();
         standing.sightings = sightings;
         match standing.absences() {
             Some(absences) if !is_any_there => Err(Obstacle::new(Kind::Unroutable, absences)),
-            _ => Ok(Arc::new(Link::new(channel))),
+            _ => Ok(Arc::new(Link::new(channel, self.links))),
         }
     }
 

@@ -52,7 +52,15 @@ impl Container {
         if item.feed.of_suspects {
             treatment_of_suspect(count, self.survived.has_had(&item.meta))
         } else {
-            in_place_if_rejecting(item, treatment(count, item.feed.place.delivery_limit, self.layout.is_ordered()))
+            in_place_if_rejecting(
+                item,
+                treatment(
+                    count,
+                    item.feed.link.earlier_links,
+                    item.feed.place.delivery_limit,
+                    self.layout.is_ordered(),
+                ),
+            )
         }
     }
 
@@ -140,14 +148,25 @@ impl Held {
                 }
             }
             Ok(_) => {}
-            Err(_) if treatment(delivery_count, place.delivery_limit, true) == Treatment::DeadLetter => {
-                self.give_up().await;
-            }
-            Err(_) => {
-                self.item.care = Care::Alone;
-                self.put_back();
-            }
+            Err(_) => self.stay(Care::Alone).await,
         }
+    }
+
+    pub(super) async fn reset_count(self) {
+        if self.move_to_tail().await.is_err() {
+            self.stay(Care::None).await;
+        }
+    }
+
+    /// It could not be moved, so it is treated as in an ordered listener.
+    async fn stay(mut self, care: Care) {
+        if treatment(self.item.meta.delivery_count(), 0, self.item.feed.place.delivery_limit, true)
+            == Treatment::DeadLetter
+        {
+            return self.give_up().await;
+        }
+        self.item.care = care;
+        self.put_back();
     }
 
     pub(super) async fn give_up(self) {
