@@ -11,6 +11,11 @@ macro_rules! pages {
 }
 
 pages! {
+    databases = "docs/databases.md",
+    failures = "docs/failures.md",
+    ordering = "docs/ordering.md",
+    queues = "docs/queues.md",
+    running = "docs/running.md",
     publishing = "docs/publishing.md",
     settings = "docs/settings.md",
 }

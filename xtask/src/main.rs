@@ -1,6 +1,7 @@
 //! The project's commands. Each does all of its own set-up.
 
 mod cargo;
+mod demo;
 mod payments;
 mod servers;
 mod test;
@@ -10,6 +11,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
+    /// Run a payments service through a burst, a retry and a dead letter, on a private RabbitMQ
+    Demo(demo::Options),
     /// Run every test against a private RabbitMQ and PostgreSQL, or those at AMQP_URL and DATABASE_URL
     Test(test::Options),
     /// Book payments on PostgreSQL with two instances that keep being killed, and check every balance
@@ -20,6 +23,7 @@ enum Task {
 
 fn main() -> std::process::ExitCode {
     let result = match Task::parse() {
+        Task::Demo(options) => demo::run(&options),
         Task::Test(options) => test::run(&options),
         Task::Payments(options) => payments::run(&options),
         Task::Servers(options) => servers::run(&options),
