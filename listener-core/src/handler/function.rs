@@ -119,7 +119,11 @@ fn on_blocking_pool(
 ) -> CallFuture {
     Box::pin(async move {
         let (still_running, span) = (call.surroundings.blocking.token(), Span::current());
+        #[cfg(feature = "otel")]
+        let context = opentelemetry::Context::current();
         let running = tokio::task::spawn_blocking(move || {
+            #[cfg(feature = "otel")]
+            let _entered = context.attach();
             let _still_running = still_running;
             let result = span.in_scope(|| panic::catch_unwind(AssertUnwindSafe(|| function(&mut call))));
             conclude(call, unless_panicked(result))

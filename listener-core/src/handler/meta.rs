@@ -24,6 +24,8 @@ struct Received {
     source: Arc<Source>,
     /// The body as it was decoded for a key, until the handler takes it.
     decoded: Mutex<Option<Box<dyn Any + Send>>>,
+    #[cfg(feature = "otel")]
+    first_call: std::sync::OnceLock<opentelemetry::trace::SpanContext>,
 }
 
 /// What the deliveries of one consumer have in common.
@@ -38,8 +40,20 @@ pub(crate) struct Source {
 impl Meta {
     pub(crate) fn new(delivery: Delivery, source: Arc<Source>) -> Self {
         let attempt = History::of(&delivery, &source.queue, &source.listener).attempts + 1;
-        let received = Arc::new(Received { delivery, source, decoded: Mutex::default() });
+        let received = Arc::new(Received {
+            delivery,
+            source,
+            decoded: Mutex::default(),
+            #[cfg(feature = "otel")]
+            first_call: Default::default(),
+        });
         Self { received, attempt, part: None, order_key: None }
+    }
+
+    /// The span of the first call that this process made for it.
+    #[cfg(feature = "otel")]
+    pub(crate) fn first_call(&self) -> &std::sync::OnceLock<opentelemetry::trace::SpanContext> {
+        &self.received.first_call
     }
 
     /// Which call for this message this is, counted from 1.
@@ -195,7 +209,13 @@ impl Meta {
         let (queue, exchange, routing_key) = (queue.clone(), exchange.clone(), routing_key.clone());
         let delivery =
             Delivery { tag: *tag, queue, exchange, routing_key, redelivered: *redelivered, properties, body };
-        let received = Received { delivery, source: self.received.source.clone(), decoded: Mutex::default() };
+        let received = Received {
+            delivery,
+            source: self.received.source.clone(),
+            decoded: Mutex::default(),
+            #[cfg(feature = "otel")]
+            first_call: Default::default(),
+        };
         Self { received: Arc::new(received), part: Some(part), ..*self }
     }
 }

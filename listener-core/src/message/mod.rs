@@ -9,6 +9,8 @@ mod outgoing;
 mod properties;
 pub mod stored;
 mod topic;
+#[cfg(feature = "otel")]
+pub(crate) mod trace_context;
 
 pub use content::{Content, ContentError};
 pub use delivery::{Delivery, DeliveryTag};

@@ -93,6 +93,8 @@ impl Publisher {
     pub fn prepare(&self, message: Message) -> Outgoing {
         let mut message = message.into_outgoing(&self.inner.template);
         self.hook.iter().for_each(|hook| hook(&mut message));
+        #[cfg(feature = "otel")]
+        crate::message::trace_context::write(&opentelemetry::Context::current(), &mut message.properties.headers);
         message
     }
 

@@ -56,6 +56,11 @@ impl Held {
         let routing_key = target.routing_key.as_deref().unwrap_or(meta.routing_key()).to_owned();
         let (exchange, body) = (target.exchange.clone(), meta.raw_body().clone());
         let mut copy = Outgoing { exchange, routing_key, mandatory: true, properties, body };
+        #[cfg(feature = "otel")]
+        crate::message::trace_context::write(
+            &crate::handler::layers::otel::context_of(meta),
+            &mut copy.properties.headers,
+        );
         let mut backoff = Backoff::default();
         let trying = async {
             while let Err(obstacle) = container.send_to(target, &copy).await {

@@ -2,6 +2,8 @@
 
 mod dispatch;
 mod isolate;
+#[cfg(feature = "otel")]
+pub(crate) mod otel;
 mod producer_batch;
 mod reply;
 mod timeout;

@@ -1,0 +1,4 @@
+//! What operators see: traces, metrics and the admin server. They install a process-wide recorder, and so have a
+//! binary of their own.
+
+mod traces;
