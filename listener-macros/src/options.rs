@@ -104,7 +104,7 @@ impl Options {
             Takes::Binding => bind::calls(name, input)?,
             Takes::OrderKey => call(value::key_function(name, input, example)?),
             Takes::DatabaseKey => {
-                let is_named_place = name == "idempotent_by" && input.peek(syn::LitStr);
+                let is_named_place = name == "idempotent_by" && input.peek2(syn::LitStr);
                 let key = if is_named_place { value::text } else { value::key_function }(name, input, example)?;
                 quote_spanned!(name.span()=> .setup(::rabbit_listener::__private::#name(#key)))
             }

@@ -28,6 +28,7 @@ pub(crate) fn in_transaction<Db: Database>(
     publisher: Publisher,
     screens: Arc<Screens>,
 ) -> impl Layer<CallService, Service = CallService> + Send + Sync + 'static {
+    metrics::describe_histogram!(WAIT_METRIC, metrics::Unit::Seconds, "How long `Tx` waited for a database connection");
     let transactional = Arc::new(Transactional { store, publisher, screens });
     around(move |call, inner| {
         // The service that was made ready is the one to call.

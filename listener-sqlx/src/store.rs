@@ -1,8 +1,15 @@
+use std::{sync::Arc, time::Duration};
+
 use sqlx::{Pool, Transaction};
-use std::sync::Arc;
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard},
+    time::timeout,
+};
 
 use crate::{Database, DatabaseError, database::Parameter};
+
+/// The limit on a statement of a background task, which a link that has gone silent would otherwise stop for good.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The service's pool, as this crate uses it.
 pub(crate) struct Store<Db: Database> {
@@ -31,7 +38,11 @@ impl<Db: Database> Store<Db> {
     }
 
     pub(crate) async fn read(&self, sql: &'static str, parameters: &[Parameter<'_>]) -> sqlx::Result<Vec<Db::Row>> {
-        Db::fetch(&mut *self.connection().await?, sql, parameters).await
+        let mut connection = self.connection().await?;
+        timeout(PATIENCE, Db::fetch(&mut connection, sql, parameters)).await.unwrap_or_else(|silence| {
+            connection.close_on_drop();
+            Err(sqlx::Error::Io(silence.into()))
+        })
     }
 
     /// Runs one statement that commits by itself.
@@ -42,7 +53,7 @@ impl<Db: Database> Store<Db> {
 
     async fn turn(&self) -> sqlx::Result<Option<OwnedMutexGuard<()>>> {
         let Some(turn) = self.writers_turn.clone() else { return Ok(None) };
-        let waiting = tokio::time::timeout(self.pool.options().get_acquire_timeout(), turn.lock_owned());
+        let waiting = timeout(self.pool.options().get_acquire_timeout(), turn.lock_owned());
         waiting.await.map(Some).map_err(|_| sqlx::Error::PoolTimedOut)
     }
 }

@@ -29,7 +29,8 @@ use crate::{
 /// The handler's transaction, on the `sqlx::Pool<Db>` that was given to the factory as a state.
 ///
 /// It commits after the handler has succeeded and before the message is acked, and rolls back on a failure, a panic or
-/// a timeout. As with sqlx's own transaction, queries run on `&mut *tx`.
+/// a timeout. As with sqlx's own transaction, queries run on `&mut *tx`. Unlike that, dropping it early decides
+/// nothing: to roll back, fail.
 pub struct Tx<Db: Database> {
     /// Present until it is dropped.
     lent: Option<(Work<Db>, oneshot::Sender<Work<Db>>)>,

@@ -1,8 +1,9 @@
 //! Payments through two instances that keep being killed. `cargo xtask payments` runs this at full size.
 
-use std::{collections::BTreeMap, env, ops::Range, process::Command};
+use std::{collections::BTreeMap, env, ops::Range, process::Command, time::Instant};
 
-use testbed::{QueueType, Service, Signal, amqp_url, eventually, eventually_eq};
+use futures_util::StreamExt;
+use testbed::{QueueType, Service, Signal, amqp_url, eventually, eventually_eq, lapin::options::BasicConsumeOptions};
 
 use super::rig::*;
 
@@ -42,6 +43,7 @@ async fn every_balance_is_exact_and_every_receipt_arrives_despite_kills() {
     };
     // One instance is killed at any point, and the other always between a commit and its ack.
     let mut instances = [start(false), start(true)];
+    let started = Instant::now();
     let share = payments / (kills + 1);
     for kill in 0..kills {
         // Each kill gets a share of its own, so that the survivor cannot finish all while the victim starts.
@@ -52,6 +54,7 @@ async fn every_balance_is_exact_and_every_receipt_arrives_despite_kills() {
         instances[victim].wait_for_line(["bank: committed", "bank: stalled"][victim]).await;
         instances[victim].signal(Signal::KILL);
         instances[victim].wait().await;
+        println!("kill {} after {:.0?}, with {} payments booked", kill + 1, started.elapsed(), booked().await);
         instances[victim] = start(victim == 1 && kill + 2 < kills);
     }
     send(kills * share..payments).await;
@@ -70,10 +73,13 @@ async fn every_balance_is_exact_and_every_receipt_arrives_despite_kills() {
     let balances = rig.sql("SELECT cents::text FROM accounts ORDER BY id").await;
     assert_eq!(balances, (0..ACCOUNTS).map(balance).collect::<Vec<_>>());
 
-    let arrived = rig.client.take_texts(&receipts).await;
+    let (count, channel) = (rig.client.ready(&receipts).await as usize, rig.client.channel().await);
+    let options = BasicConsumeOptions { no_ack: true, ..Default::default() };
+    let consumer = channel.basic_consume(receipts.into(), "".into(), options, Default::default()).await.unwrap();
+    let arrived: Vec<_> = consumer.take(count).map(|receipt| receipt.unwrap().data).collect().await;
     let (mut entry_of_payment, mut last_entry) = (BTreeMap::new(), [0; ACCOUNTS]);
     for receipt in &arrived {
-        let (payment, entry): (usize, usize) = serde_json::from_str(receipt).unwrap();
+        let (payment, entry): (usize, usize) = serde_json::from_slice(receipt).unwrap();
         assert_eq!(*entry_of_payment.entry(payment).or_insert(entry), entry, "payment {payment} has two receipts");
         let last = &mut last_entry[payment % ACCOUNTS];
         assert!(entry <= *last + 1, "entry {entry} of its account came after {last}");

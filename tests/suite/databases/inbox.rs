@@ -190,3 +190,24 @@ async fn a_reply_is_sent_only_for_a_commit() {
         .await;
     assert_eq!(rig.client.take_texts(&replies).await, ["attempt 2"]);
 }
+
+#[rabbit_listener(queue = "queue.from.the.settings", concurrency = 4, idempotent_by = "message-id")]
+async fn annotated_with_an_inbox(target: String, meta: Meta, mut tx: Tx<Sqlite>) -> Result<(), Failure> {
+    tx.publish(meta.message_id(), Message::text("sent").to_queue(target))?;
+    if meta.attempt() == 1 { Err(Failure::transient("not yet")) } else { Ok(()) }
+}
+
+#[tokio::test]
+async fn the_attribute_takes_a_named_id_and_a_database_in_memory_will_do() {
+    let rig = Rig::sqlite().await;
+    let target = rig.client.fresh_queue("target", QueueType::Classic).await;
+    rig.send((0..200).map(|n| with_id(&(n / 2).to_string(), &target))).await;
+    let settings = settings(&testbed::amqp_url()).with("listeners.annotated_with_an_inbox.queues", &rig.queue).unwrap();
+    let service = ContainerFactory::new(settings.with("listener.simple.retry.max-attempts", 2).unwrap())
+        .state(sqlx::SqlitePool::connect("sqlite::memory:").await.unwrap())
+        .only(["annotated_with_an_inbox"]);
+    let service = service.start().await.unwrap();
+    rig.arrivals(&target, 100).await;
+    let counts = finish(service, 200).await;
+    assert_eq!((counts.succeeded, counts.duplicates), (100, 100));
+}
