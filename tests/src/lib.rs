@@ -3,7 +3,8 @@
 pub mod script;
 
 macro_rules! pages {
-    ($($name:ident = $path:literal,)*) => {$(
+    ($($(#[$condition:meta])? $name:ident = $path:literal,)*) => {$(
+        $(#[$condition])?
         #[cfg(doctest)]
         #[doc = include_str!(concat!("../../", $path))]
         mod $name {}
@@ -11,6 +12,7 @@ macro_rules! pages {
 }
 
 pages! {
+    #[cfg(feature = "databases")]
     databases = "docs/databases.md",
     failures = "docs/failures.md",
     ordering = "docs/ordering.md",

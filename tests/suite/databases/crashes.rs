@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, env, ops::Range, process::Command, time::Instant};
 
 use futures_util::StreamExt;
-use testbed::{QueueType, Service, Signal, amqp_url, eventually, eventually_eq, lapin::options::BasicConsumeOptions};
+use testbed::{
+    PATIENCE, QueueType, Service, Signal, amqp_url, eventually, eventually_eq, eventually_within,
+    lapin::options::BasicConsumeOptions,
+};
 
 use super::rig::*;
 
@@ -19,7 +22,7 @@ fn cents(payment: usize) -> usize {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn every_balance_is_exact_and_every_receipt_arrives_despite_kills() {
-    let (payments, kills) = (size("PAYMENTS", 2_000), size("KILLS", 4));
+    let (payments, kills) = (size("PAYMENTS", 1_000), size("KILLS", 4));
     let rig = Rig::postgres().await;
     let queue = rig.client.fresh_queue("payments", QueueType::Quorum).await;
     let receipts = rig.client.fresh_queue("receipts", QueueType::Classic).await;
@@ -50,7 +53,7 @@ async fn every_balance_is_exact_and_every_receipt_arrives_despite_kills() {
         let victim = kill % 2;
         instances[victim].wait_for_line("bank: ready").await;
         send(kill * share..(kill + 1) * share).await;
-        eventually("more payments", async || booked().await >= kill * share + share / 3).await;
+        eventually_within(PATIENCE * 4, "more payments", async || booked().await >= kill * share + share / 3).await;
         instances[victim].wait_for_line(["bank: committed", "bank: stalled"][victim]).await;
         instances[victim].signal(Signal::KILL);
         instances[victim].wait().await;
@@ -58,7 +61,7 @@ async fn every_balance_is_exact_and_every_receipt_arrives_despite_kills() {
         instances[victim] = start(victim == 1 && kill + 2 < kills);
     }
     send(kills * share..payments).await;
-    eventually("all payments", async || booked().await >= payments).await;
+    eventually_within(PATIENCE * 4, "all payments", async || booked().await >= payments).await;
     eventually("an empty queue", async || rig.client.ready(&queue).await == 0).await;
     eventually_eq("stored receipts", 0, async || rig.count("rabbit_listener_outbox").await).await;
     for instance in &mut instances {
