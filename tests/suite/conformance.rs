@@ -11,12 +11,17 @@ use listener_core::{
     },
     message::{Delivery, DeliveryTag, HeaderValue, Outgoing, topic_matches},
 };
-use testbed::{PATIENCE, eventually, unique_name};
+use testbed::{BrokerVersion, PATIENCE, eventually, unique_name};
 use tokio::time::{Instant, timeout};
 
 use crate::either_broker::*;
 
 const QUEUE_TYPES: [&str; 2] = ["classic", "quorum"];
+
+fn is_rabbitmq_3(stage: &Stage) -> bool {
+    matches!(stage.server, Server::Rabbit(_))
+        && std::env::var(BrokerVersion::VARIABLE).is_ok_and(|it| it.starts_with("3."))
+}
 
 fn kind<T>(result: Result<T, BrokerError>) -> Option<Kind> {
     result.err().map(|error| error.kind())
@@ -229,6 +234,10 @@ on_either_broker! {
             stage.fill(&queue, 4).await;
             next_few(&mut active, 2).await;
             old.cancel("old").await.unwrap();
+            if queue_type == "quorum" && is_rabbitmq_3(&stage) {
+                // It waits until the old one has settled.
+                old.settle(AckThrough(DeliveryTag(2)));
+            }
             assert_eq!(bodies(&next_few(&mut waiting, 2).await), ["2", "3"]);
         }
     }
@@ -241,6 +250,9 @@ on_either_broker! {
         next_few(&mut active, 2).await;
         let mut higher = new.consume(&ConsumerSpec { priority: Some(1), ..consumer(&queue, "new", 10) }).await.unwrap();
         old.settle(Ack(DeliveryTag(1)));
+        if is_rabbitmq_3(&stage) {
+            return assert_eq!(next(&mut active).await.body, "2", "priorities do not pre-empt before 4.0");
+        }
         assert_eq!(old.inspect_queue(&queue).await.unwrap().ready, 3);
         old.settle(Ack(DeliveryTag(2)));
         assert_eq!(bodies(&next_few(&mut higher, 3).await), ["2", "3", "4"]);

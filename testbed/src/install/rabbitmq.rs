@@ -1,7 +1,7 @@
 use std::{
     env,
     ffi::OsString,
-    fmt,
+    fmt, fs,
     path::{Path, PathBuf},
     process::Command,
     str::FromStr,
@@ -100,7 +100,9 @@ impl BrokerInstall {
         let tree = debian::unpack("rabbitmq-server", &parts.iter().map(String::as_str).collect::<Vec<_>>())?;
         let home = debian::versioned_folder(&tree.join("usr/lib/rabbitmq/lib"), "sbin/rabbitmq-server")?;
         let version = home.to_string_lossy().rsplit('-').next().unwrap_or_default().to_owned();
-        Ok(Self { version, home, erlang: tree.join("usr/lib/erlang"), libraries: Some(debian::libraries(&tree)) })
+        let erlang = tree.join("usr/lib/erlang");
+        relocate(&erlang.join("bin/erl"))?;
+        Ok(Self { version, home, erlang, libraries: Some(debian::libraries(&tree)) })
     }
 
     pub(crate) fn script(&self, name: &str) -> PathBuf {
@@ -119,4 +121,13 @@ impl BrokerInstall {
         command.env_clear().current_dir(home).env("HOME", home).env("PATH", path).env("LANG", "C.UTF-8");
         command.env("ERL_ROOTDIR", &self.erlang).envs(self.libraries.iter().map(|path| ("LD_LIBRARY_PATH", path)));
     }
+}
+
+/// Debian's start script ignores `ERL_ROOTDIR`.
+fn relocate(script: &Path) -> Result<()> {
+    let (text, fixed_root) = (fs::read_to_string(script)?, "ROOTDIR=/usr/lib/erlang");
+    if text.contains(fixed_root) {
+        fs::write(script, text.replace(fixed_root, r#"ROOTDIR="$ERL_ROOTDIR""#))?;
+    }
+    Ok(())
 }
