@@ -117,7 +117,8 @@ impl ContainerFactory {
     /// Runs the listeners until SIGINT or SIGTERM, and then stops them in good order. A second SIGINT ends the
     /// process at once, and so does a handler that still blocks its thread after `shutdown-timeout`.
     ///
-    /// If the program has set no `tracing` subscriber, it logs to standard error as `RUST_LOG` says.
+    /// If the program has set no `tracing` subscriber, it logs to standard error as `RUST_LOG` says. The panic
+    /// hook gets at most one panic of a handler each second; the others are only failures.
     pub async fn run(self) -> Result<(), Error> {
         crate::foreground::run(self).await
     }

@@ -16,6 +16,7 @@ const INTERRUPTED: i32 = 130;
 
 pub(crate) async fn run(factory: ContainerFactory) -> Result<(), Error> {
     log_unless_somebody_does();
+    crate::panics::report_sparingly();
     let mut signals = Signals::new().map_err(|error| Error::new(format!("cannot listen for signals: {error}")))?;
     let stop = CancellationToken::new();
     let service = async {

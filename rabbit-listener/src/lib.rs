@@ -31,6 +31,7 @@ mod factory;
 mod foreground;
 #[cfg(not(any(feature = "postgres", feature = "sqlite")))]
 mod no_database;
+mod panics;
 pub mod testing;
 
 pub use bytes::Bytes;

@@ -9,7 +9,7 @@ use rabbit_listener::{
 use testbed::{
     QueueType::{Classic, Quorum},
     Signal, eventually, eventually_eq,
-    lapin::{ExchangeKind, types::AMQPValue},
+    lapin::{BasicProperties, ExchangeKind, types::AMQPValue},
     table, unique_name,
 };
 use tests::script::{Fault, Job, job};
@@ -298,8 +298,10 @@ async fn a_storm_of_failures_does_not_flood_the_log_and_text_cannot_forge_a_line
     let rig = Rig::new(Classic).await;
     let forged =
         serde_json::json!({ "id": 1, "key": 1, "millis": 0, "failures": 0, "fault": "x\nERROR forged\u{1b}[2J" });
-    rig.publish((0..2000).map(|_| forged.to_string())).await;
-    let mut service = rig.spawn("");
+    let panics = BasicProperties::default().with_headers(table([("panic", text("x\nERROR forged\u{1b}[2J"))]));
+    rig.publish((0..1000).map(|_| forged.to_string())).await;
+    rig.publish((0..1000).map(|id| (job(id).json(), panics.clone()))).await;
+    let mut service = rig.spawn("retry.enabled: false");
     eventually("all dead letters", async || {
         rig.client.exists(&rig.dlq()).await && rig.client.ready(&rig.dlq()).await == 2000
     })

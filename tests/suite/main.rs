@@ -22,6 +22,7 @@ mod rig;
 mod scaling;
 mod starting;
 mod stopping;
+mod stored_copies;
 mod test_tools;
 mod tls;
 mod topology;

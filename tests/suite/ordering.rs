@@ -128,7 +128,7 @@ async fn keyed_batches_keep_order_when_items_and_whole_batches_fail() {
     let handler = async |batch: Batch<Json<Job>>, State(record): State<Record>| {
         let first_bad = (0..batch.len()).find(|&index| batch.meta(index).attempt() <= batch[index].failures);
         match first_bad {
-            Some(index) if batch[index].id % 2 == 0 => return Err(Failure::transient("the whole batch")),
+            Some(index) if batch[index].id.is_multiple_of(2) => return Err(Failure::transient("the whole batch")),
             Some(index) => batch.fail_and_return_rest(index, "one item"),
             None => {}
         }

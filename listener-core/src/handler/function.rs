@@ -119,13 +119,15 @@ fn on_blocking_pool(
 ) -> CallFuture {
     Box::pin(async move {
         let (still_running, span) = (call.surroundings.blocking.token(), Span::current());
+        let listener = super::current_listener();
         #[cfg(feature = "otel")]
         let context = opentelemetry::Context::current();
         let running = tokio::task::spawn_blocking(move || {
             #[cfg(feature = "otel")]
             let _entered = context.attach();
             let _still_running = still_running;
-            let result = span.in_scope(|| panic::catch_unwind(AssertUnwindSafe(|| function(&mut call))));
+            let guarded = || panic::catch_unwind(AssertUnwindSafe(|| function(&mut call)));
+            let result = super::LISTENER.sync_scope(listener, || span.in_scope(guarded));
             conclude(call, unless_panicked(result))
         });
         running.await?

@@ -3,6 +3,7 @@
 
 mod by_type;
 mod call;
+mod current;
 mod extract;
 mod function;
 mod header;
@@ -17,6 +18,8 @@ mod setup;
 pub(crate) use by_type::ByType;
 pub use call::Call;
 pub(crate) use call::Surroundings;
+pub(crate) use current::LISTENER;
+pub use current::current_listener;
 pub(crate) use extract::AckNow;
 pub use extract::{Ack, Batch, FromBody, FromCall, Json, State};
 pub use function::Handler;

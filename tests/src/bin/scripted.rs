@@ -13,6 +13,9 @@ async fn work(Json(job): Json<Job>, meta: Meta) -> Result<(), Failure> {
         println!("{what} {} {} {} {micros}", job.id, job.key, meta.attempt());
     };
     report("start");
+    if let Some(text) = meta.header::<&str>("panic") {
+        panic!("{text}");
+    }
     job.run(meta.attempt()).await?;
     report("done");
     Ok(())

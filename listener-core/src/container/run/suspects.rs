@@ -135,7 +135,7 @@ fn in_place_if_rejecting(item: &Item, treatment: Treatment) -> Treatment {
 
 impl Held {
     /// Moves it to the suspects queue, where its count starts again.
-    pub(super) async fn set_aside(mut self) {
+    pub(super) async fn set_aside(self) {
         let (container, meta, place) = (self.container.clone(), &self.item.meta, &self.item.feed.place);
         let name = stored::suspects_queue(meta.queue());
         let target = Target::queue(&name, vec![Step::SideQueueIfMissing(Queue::keeping(&name))]);

@@ -25,27 +25,23 @@ use super::{
 };
 use crate::{
     container::limits::Limit,
-    handler::{AckNow, Call, CallService, Outcome, Outcomes, Surroundings, run_guarded},
+    handler::{AckNow, Call, CallService, LISTENER, Outcome, Outcomes, Surroundings, current_listener, run_guarded},
     message::DeadLetterReason,
 };
 
 /// Handlers that never wait would keep the runtime's thread from the intake and from other tasks.
 const YIELD_AFTER: Duration = Duration::from_millis(1);
 
-tokio::task_local! {
-    static LISTENER: Arc<str>;
-}
-
 /// Whether the current task is one of this listener's workers, which must not wait for itself.
 pub(in crate::container) fn is_called_by(container: &Container) -> bool {
-    LISTENER.try_with(|id| Arc::ptr_eq(id, &container.id)).unwrap_or(false)
+    current_listener().is_some_and(|id| Arc::ptr_eq(&id, &container.id))
 }
 
 pub(super) async fn work(container: Arc<Container>, number: u64, service: CallService) {
     let surroundings = surroundings(&container, container.orders().settings);
     let shared_limit = container.commons.limits.get(surroundings.settings.limit.as_deref());
     let worker = Worker { container: container.clone(), number, service, surroundings, shared_limit, timer: None };
-    LISTENER.scope(container.id.clone(), worker.run()).await;
+    LISTENER.scope(Some(container.id.clone()), worker.run()).await;
 }
 
 fn surroundings(container: &Container, settings: Arc<ListenerSettings>) -> Arc<Surroundings> {
