@@ -123,11 +123,11 @@ impl ContainerFactory {
         crate::foreground::run(self).await
     }
 
-    pub(crate) async fn start_unless(mut self, stop: CancellationToken) -> Result<Containers, Error> {
+    pub(crate) fn into_assembly(mut self) -> Assembly {
         for listener in self.take_listeners() {
             self.assembly.listener(listener);
         }
-        self.assembly.start(stop).await
+        self.assembly
     }
 
     /// Leaves it with none.

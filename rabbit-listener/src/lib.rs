@@ -27,6 +27,7 @@
 
 #![deny(missing_docs)]
 
+mod admin;
 mod factory;
 mod foreground;
 #[cfg(not(any(feature = "postgres", feature = "sqlite")))]

@@ -1,10 +1,12 @@
 use std::{
     any::type_name,
     sync::{Arc, atomic::AtomicU16},
+    time::Duration,
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
 use listener_config::Settings;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tower::{Layer, Service};
 
@@ -12,7 +14,7 @@ use super::{
     Containers, DeadLettered, Error, Event, Listener,
     commons::{Commons, Hooks},
     containers::{Process, WeakContainers},
-    observe::{EventHook, Journal},
+    observe::{EventHook, Journal, Recorders},
     plan::{Blueprint, Definition, Layers},
     reload,
     run::Declarations,
@@ -40,6 +42,7 @@ pub struct Assembly {
     event_hooks: Vec<EventHook>,
     send_hooks: Vec<SendHook>,
     tasks: Vec<(String, OwnedTask)>,
+    recorders: Recorders,
     problems: Vec<String>,
 }
 
@@ -47,8 +50,21 @@ impl Assembly {
     /// A service with no listeners yet.
     pub fn new(settings: Settings) -> Self {
         let (listeners, states, layers, hooks, event_hooks, send_hooks, tasks, problems) = Default::default();
-        let (broker, only) = (None, None);
-        Self { settings, broker, listeners, only, states, layers, hooks, event_hooks, send_hooks, tasks, problems }
+        let (broker, only, recorders) = Default::default();
+        Self {
+            settings,
+            broker,
+            listeners,
+            only,
+            states,
+            layers,
+            hooks,
+            event_hooks,
+            send_hooks,
+            tasks,
+            recorders,
+            problems,
+        }
     }
 
     /// The settings that it was made with.
@@ -109,6 +125,11 @@ impl Assembly {
         self.send_hooks.push(Box::new(hook));
     }
 
+    /// Sends the listeners' metrics to this recorder, as well as to the program's.
+    pub fn recorder(&mut self, recorder: Arc<dyn metrics::Recorder + Send + Sync>) {
+        self.recorders.0.push(recorder);
+    }
+
     /// Adds a task that runs beside the listeners. Its token is cancelled when they have stopped, and an error
     /// stops the service.
     pub fn task<F>(&mut self, name: &str, task: impl FnOnce(Containers, CancellationToken) -> F + Send + 'static)
@@ -154,6 +175,7 @@ impl Assembly {
                 hooks,
                 limits: Default::default(),
                 journal: Journal::new(self.event_hooks),
+                recorders: self.recorders,
                 changed: Default::default(),
                 consumers_per_channel: AtomicU16::new(u16::MAX),
                 handlers: Default::default(),
@@ -172,11 +194,19 @@ impl Assembly {
         for (name, task) in self.tasks {
             containers.0.spawn_task(name, |stop| task(containers.clone(), stop));
         }
+        containers.0.spawn_task("metrics".to_owned(), |stop| record_metrics(containers.clone(), stop).boxed());
         if settings.reload() {
             containers.0.spawn_task("reload".to_owned(), |stop| reload::watch(containers.0.clone(), stop).boxed());
         }
         Ok(containers)
     }
+}
+
+async fn record_metrics(containers: Containers, stop: CancellationToken) -> Result<(), BoxError> {
+    while stop.run_until_cancelled(sleep(Duration::from_secs(1))).await.is_some() {
+        containers.record_metrics();
+    }
+    Ok(())
 }
 
 const NO_LISTENERS: &str = "there are no listeners. Put `#[rabbit_listener]` on a function, or add one with \

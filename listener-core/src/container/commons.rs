@@ -8,7 +8,11 @@ use std::{
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
-use super::{limits::SharedLimits, observe::Journal, run::Declarations};
+use super::{
+    limits::SharedLimits,
+    observe::{Journal, Recorders},
+    run::Declarations,
+};
 use crate::{
     broker::Broker,
     dead_letters::DeadLetters,
@@ -26,6 +30,7 @@ pub(super) struct Commons {
     pub(super) limits: SharedLimits,
     pub(super) declarations: Declarations,
     pub(super) journal: Journal,
+    pub(super) recorders: Recorders,
     /// Marked whenever a listener's state changes.
     pub(super) changed: watch::Sender<()>,
     /// The broker's `consumer_max_per_channel`, once it has told us.

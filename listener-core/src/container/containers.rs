@@ -83,6 +83,12 @@ impl Containers {
         Status { listeners: self.0.containers().iter().map(|container| container.status()).collect() }
     }
 
+    /// Brings the counters and gauges of the `metrics` facade up to date, as happens every second anyway. An
+    /// exporter that calls it before each scrape is exact.
+    pub fn record_metrics(&self) {
+        self.0.containers().iter().for_each(|container| container.record_metrics());
+    }
+
     /// The events from now on.
     pub fn events(&self) -> Events {
         self.0.commons.journal.subscribe()

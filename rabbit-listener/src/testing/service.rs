@@ -39,7 +39,8 @@ impl TestService {
             message.mandatory = false;
         });
 
-        let containers = factory.start().await?;
+        // With no admin server, whose address tests that run together would fight over.
+        let containers = factory.into_assembly().start(Default::default()).await?;
         containers.ready().await?;
         let producer = Publisher::with_broker(broker.client(), Settings::default().template().clone());
         Ok(Self { containers, broker, producer, recorder })

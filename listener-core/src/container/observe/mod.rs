@@ -4,10 +4,12 @@
 mod event;
 mod journal;
 mod meter;
+mod metrics;
 mod status;
 
 pub use event::{Event, EventKind};
 pub use journal::Events;
 pub(super) use journal::{EventHook, Journal};
 pub(super) use meter::{Meter, Work};
+pub(super) use metrics::{Metrics, Recorders};
 pub use status::{Bottleneck, Counts, ListenerState, ListenerStatus, Percentiles, QueueStatus, Status};

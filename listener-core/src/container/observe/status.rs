@@ -107,6 +107,26 @@ pub enum ListenerState {
 }
 
 impl ListenerState {
+    pub(super) const ALL: [Self; 9] = {
+        use ListenerState::*;
+        [Starting, Consuming, Degraded, Standby, Paused, BreakerOpen, Unavailable, Stopping, Stopped]
+    };
+
+    /// Its name in JSON and in metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Consuming => "consuming",
+            Self::Degraded => "degraded",
+            Self::Standby => "standby",
+            Self::Paused => "paused",
+            Self::BreakerOpen => "breaker-open",
+            Self::Unavailable => "unavailable",
+            Self::Stopping => "stopping",
+            Self::Stopped => "stopped",
+        }
+    }
+
     /// Whether all is as intended. A standby and a pause are.
     pub fn is_ready(self) -> bool {
         matches!(self, Self::Consuming | Self::Standby | Self::Paused)

@@ -13,6 +13,7 @@ use crate::{
         Error, EventKind, ListenerState,
         commons::Commons,
         limits::Limit,
+        observe::Metrics,
         plan::{Blueprint, Layout, Plan, Wish, summary},
     },
     handler::KeyReader,
@@ -33,6 +34,7 @@ pub(in crate::container) struct Container {
     /// Tells the supervisor to look now.
     pub(super) attention: Notify,
     pub(super) limit: Limit,
+    pub(super) metrics: Metrics,
     pub(super) survived: Survived,
     /// Cancelled when it is told to stop.
     pub(super) stopping: CancellationToken,
@@ -60,6 +62,7 @@ impl Container {
             id: wish.id().into(),
             floor: Mutex::new(Floor::new(settings.clone(), takes_batches, queues)),
             standing: Mutex::new(Standing::new(state, queues)),
+            metrics: Metrics::new(wish.id(), layout.places.iter().map(|it| &*it.queue), commons.recorders.clone()),
             limit: Limit::new(&own_limit(&settings)),
             orders: watch::Sender::new(Orders { paused: !settings.auto_startup, stop: false, settings }),
             commons,
@@ -146,6 +149,11 @@ impl Container {
         let unfinished = self.floor.lock().meter.running();
         self.announce(EventKind::Stopped { unfinished });
         self.set_state(ListenerState::Stopped, None);
+        self.record_metrics();
+    }
+
+    pub(in crate::container) fn record_metrics(&self) {
+        self.metrics.record(|| self.status());
     }
 }
 

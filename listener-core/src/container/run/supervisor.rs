@@ -23,6 +23,7 @@ use super::{
     held::{Held, Purpose},
     link::Link,
     session::{End, run_session},
+    survey::survey_while_paused,
     tuner::Tuner,
     worker::work,
 };
@@ -107,7 +108,10 @@ impl Supervisor {
                 return;
             } else if orders.paused {
                 container.set_state(ListenerState::Paused, None);
-                let _ = self.orders.changed().await;
+                tokio::select! {
+                    _ = self.orders.changed() => {}
+                    never = survey_while_paused(&container, &self.places) => match never {},
+                }
                 continue;
             } else if let Circuit::Open { until } = circuit {
                 self.report_breaker();

@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::{
     sync::Notify,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use super::{
@@ -15,6 +15,7 @@ use super::{
 use crate::container::plan::Place;
 
 const WHILE_MISSING: Duration = Duration::from_millis(1500);
+const WHILE_PAUSED: Duration = Duration::from_secs(2);
 const WHILE_IDLE: Duration = Duration::from_secs(30);
 
 /// Another instance may have set messages aside and gone. The broker logs every look for a queue that is missing.
@@ -36,6 +37,21 @@ pub(super) async fn survey(container: &Container, places: &[Arc<Place>], wanted:
         for place in places {
             // A lost connection also ends the consuming channel, and the supervisor deals with that.
             let _ = look(container, &mut declarer, place, for_suspects).await;
+        }
+    }
+}
+
+/// Keeps the count of ready messages current, since a pause is when a backlog grows.
+pub(super) async fn survey_while_paused(container: &Container, places: &[Arc<Place>]) -> Infallible {
+    let mut declarer = Declarer::new(&container.commons.broker);
+    loop {
+        sleep(WHILE_PAUSED).await;
+        for place in places {
+            let is_known = container.standing.lock().sightings[place.index].ready.is_some();
+            if is_known && let Ok(presence) = declarer.inspect(&place.queue).await {
+                let ready = if let Presence::Seen(facts) = presence { Some(facts.ready) } else { None };
+                container.standing.lock().sightings[place.index].ready = ready;
+            }
         }
     }
 }

@@ -123,6 +123,7 @@ impl Worker {
         let outcomes = if items.is_empty() { Outcomes::default() } else { self.call(&mut items, started).await };
         let now = Instant::now();
         drop(permit);
+        self.record_durations(&items, taken_at, now - started);
         if let ([item], [outcome]) = (&items[..], &outcomes[..])
             && item.care == Care::AloneAfterNote
             && !outcome.is_finished()
@@ -130,6 +131,15 @@ impl Worker {
             self.container.write_note(item, 0).await;
         }
         (self.conclude(items, outcomes, taken, started, now), now)
+    }
+
+    /// A batch from several queues counts for that of its first message.
+    fn record_durations(&self, items: &[Item], taken_at: Instant, took: Duration) {
+        let metrics = &self.container.metrics;
+        items.first().inspect(|first| metrics.called(first.feed.place.index, took));
+        for item in items.iter().filter(|item| item.meta.attempt() == 1) {
+            metrics.waited(item.feed.place.index, taken_at.saturating_duration_since(item.arrived));
+        }
     }
 
     /// `None` if the gate closed first.
