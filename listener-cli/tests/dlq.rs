@@ -162,6 +162,55 @@ async fn an_interrupted_replay_repeats_nothing_and_a_killed_one_loses_nothing() 
     assert_eq!(BTreeSet::from_iter(queues.client.take_texts(&queues.work).await).len(), 600);
 }
 
+/// The most memory that a running process has had, in KiB.
+#[cfg(target_os = "linux")]
+fn peak_memory(process: &Service) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok())
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_replay_of_100_000_runs_in_bounded_memory_and_loses_none_when_killed_in_the_middle() {
+    use futures_util::StreamExt;
+    use testbed::{PATIENCE, eventually_within, lapin::options::BasicConsumeOptions};
+
+    const LETTERS: u32 = 100_000;
+    let queues = Queues::with_letters(0).await;
+    let Queues { client, work, dlq } = &queues;
+    client.publish(dlq, (0..LETTERS).map(|n| letter(work, "busy", &format!("{n:1024}")))).await;
+
+    let mut replay = Service::spawn(&mut queues.command("replay"));
+    eventually_within(4 * PATIENCE, "half of them", async || client.ready(work).await > LETTERS / 2).await;
+    let mut peak = peak_memory(&replay).unwrap();
+    replay.signal(Signal::KILL);
+    replay.wait().await;
+    assert!(client.ready(work).await < LETTERS, "the kill came too late");
+
+    // The broker may notice the kill only after the next replay has counted its letters.
+    while client.ready(work).await < LETTERS || client.ready(dlq).await > 0 {
+        eventually("letters that are left", async || client.ready(dlq).await > 0).await;
+        let mut replay = Service::spawn(&mut queues.command("replay"));
+        eventually_within(4 * PATIENCE, "the rest", async || {
+            peak = peak.max(peak_memory(&replay).unwrap_or(0));
+            !replay.is_running()
+        })
+        .await;
+        assert!(replay.wait().await.success());
+    }
+
+    let (copies, channel) = (client.ready(work).await, client.channel().await);
+    let options = BasicConsumeOptions { no_ack: true, ..Default::default() };
+    let consumer = channel.basic_consume(work.as_str().into(), "".into(), options, Default::default()).await.unwrap();
+    let number = |body: &[u8]| str::from_utf8(body).unwrap().trim().parse::<u32>().unwrap();
+    let numbers: BTreeSet<_> = consumer.take(copies as usize).map(|it| number(&it.unwrap().data)).collect().await;
+    println!("{copies} copies of {} letters, in at most {peak} KiB", numbers.len());
+    assert!(numbers.into_iter().eq(0..LETTERS));
+    assert!(peak < 64 * 1024, "the bodies have 100,000 KiB, and a replay took {peak} KiB");
+    client.delete(work).await;
+    client.delete(dlq).await;
+}
+
 #[tokio::test]
 async fn a_settings_file_gives_the_broker_and_a_password_is_never_printed() {
     let (queues, folder) = (Queues::with_letters(1).await, tempfile::tempdir().unwrap());

@@ -11,6 +11,7 @@
 mod broker;
 #[cfg(feature = "tls")]
 mod certificates;
+mod chromedriver;
 mod client;
 mod database;
 mod environment;
@@ -24,10 +25,11 @@ mod waiting;
 pub use broker::{Broker, BrokerOptions, Cluster};
 #[cfg(feature = "tls")]
 pub use certificates::{Authority, Identity, STORE_PASSWORD};
+pub use chromedriver::Chromedriver;
 pub use client::{Client, Message, QueueType, table};
 pub use database::Database;
 pub use environment::{amqp_url, postgres_url, unique_name};
-pub use install::{BrokerVersion, cache_folder};
+pub use install::{BrokerVersion, cache_folder, promtool};
 pub use lapin;
 pub use link::Link;
 pub use postgres::Postgres;

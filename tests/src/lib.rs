@@ -15,6 +15,7 @@ pages! {
     #[cfg(feature = "databases")]
     databases = "docs/databases.md",
     failures = "docs/failures.md",
+    operations = "docs/operations.md",
     ordering = "docs/ordering.md",
     queues = "docs/queues.md",
     running = "docs/running.md",

@@ -1,5 +1,6 @@
 //! The project's commands. Each does all of its own set-up.
 
+mod browser;
 mod cargo;
 mod demo;
 mod payments;
@@ -15,6 +16,8 @@ enum Task {
     Demo(demo::Options),
     /// Run every test against a private RabbitMQ and PostgreSQL, or those at AMQP_URL and DATABASE_URL
     Test(test::Options),
+    /// Test the console in headless Chromium, and take screenshots of it
+    Browser(browser::Options),
     /// Book payments on PostgreSQL with two instances that keep being killed, and check every balance
     Payments(payments::Options),
     /// Run a private RabbitMQ until Ctrl-C, for running single tests by hand
@@ -24,6 +27,7 @@ enum Task {
 fn main() -> std::process::ExitCode {
     let result = match Task::parse() {
         Task::Demo(options) => demo::run(&options),
+        Task::Browser(options) => browser::run(&options),
         Task::Test(options) => test::run(&options),
         Task::Payments(options) => payments::run(&options),
         Task::Servers(options) => servers::run(&options),

@@ -1,8 +1,9 @@
 //! A payments service meets a burst, a passing failure and a bad message. `--in-memory` needs no broker.
 
 mod payments;
+mod traffic;
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use rabbit_listener::{
@@ -21,7 +22,7 @@ const CENTS: u64 = 250;
 async fn main() -> Result<()> {
     let (bank, began) = (Bank::default(), Instant::now());
     let mut factory = ContainerFactory::new(Settings::load()?).state(bank.clone()).on_event(move |event| {
-        if !matches!(event.kind, EventKind::PrefetchChanged { .. }) {
+        if !matches!(event.kind, EventKind::PrefetchChanged { .. }) && !traffic::HAS_BEGUN.load(Relaxed) {
             println!("  {:5.2} s  {event}", began.elapsed().as_secs_f64());
         }
     });
@@ -30,6 +31,9 @@ async fn main() -> Result<()> {
     }
     let containers = factory.start().await?;
     let shown = timeout(Duration::from_secs(120), show(&containers)).await;
+    if let (Some(address), Ok(Ok(()))) = (&containers.settings().admin().address, &shown) {
+        traffic::keep_busy(&containers, &bank, address).await?;
+    }
     containers.shutdown().await?;
     shown.with_context(|| format!("the demo did not finish: {:?}", charge(&containers).reason))??;
 

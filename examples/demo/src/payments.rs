@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -32,14 +32,21 @@ async fn charge(Json(payment): Json<Payment>, meta: Meta, State(bank): State<Ban
 #[derive(Clone, Default)]
 pub(crate) struct Bank {
     cents: Arc<AtomicU64>,
+    is_freezing: Arc<AtomicBool>,
 }
 
 impl Bank {
     async fn charge(&self, payment: &Payment, attempt: u32) -> anyhow::Result<()> {
         tokio::time::sleep(Duration::from_millis(40)).await;
         anyhow::ensure!(attempt > 1 || !payment.id.starts_with("unlucky"), "the bank is busy");
+        anyhow::ensure!(!(self.is_freezing.load(Relaxed) && payment.id.starts_with("frozen")), "the account is frozen");
         self.cents.fetch_add(payment.cents, Relaxed);
         Ok(())
+    }
+
+    /// Whether payments whose id starts with `frozen` are refused.
+    pub(crate) fn freeze(&self, is_freezing: bool) {
+        self.is_freezing.store(is_freezing, Relaxed);
     }
 
     pub(crate) fn cents(&self) -> u64 {

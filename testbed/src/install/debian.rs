@@ -29,7 +29,7 @@ pub(super) fn unpack(package: &str, also: &[&str]) -> Result<PathBuf> {
 }
 
 /// The `LD_LIBRARY_PATH` for programs in an unpacked tree.
-pub(super) fn libraries(tree: &Path) -> OsString {
+pub(crate) fn libraries(tree: &Path) -> OsString {
     tree.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH)).into()
 }
 
