@@ -13,6 +13,8 @@ macro_rules! pages {
 
 pages! {
     #[cfg(feature = "databases")]
+    readme = "README.md",
+    #[cfg(feature = "databases")]
     databases = "docs/databases.md",
     failures = "docs/failures.md",
     operations = "docs/operations.md",
