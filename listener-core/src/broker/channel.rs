@@ -80,7 +80,7 @@ pub trait Channel: Send + Sync + 'static {
 pub type Confirm = BoxFuture<'static, Result<(), BrokerError>>;
 
 /// One consumer's deliveries, in order. It ends after a cancel by either side, and yields an error last
-/// when the channel fails. It may be polled after its end.
+/// when the channel fails. It may be polled after its end. Dropping it does not cancel the consumer.
 pub type Deliveries = BoxStream<'static, Result<Delivery, BrokerError>>;
 
 /// What a consumer asks for.

@@ -81,7 +81,7 @@ impl Server {
         touched.iter().for_each(|queue| self.serve(queue));
     }
 
-    pub(super) fn consume(&mut self, channel: Id, spec: &ConsumerSpec, inbox: Inbox) -> Result<Id, BrokerError> {
+    pub(super) fn consume(&mut self, channel: Id, spec: &ConsumerSpec, inbox: Inbox) -> Result<(), BrokerError> {
         let id = self.new_id();
         let consumer = Consumer { id, channel, spec: spec.clone(), unsettled: 0, inbox };
         self.request(channel, |server, connection| {
@@ -97,7 +97,7 @@ impl Server {
                     let why = "PRECONDITION_FAILED - a channel has one reply consumer, which cannot acknowledge";
                     return Err(BrokerError::new(Mismatch, why));
                 }
-                return Ok(id);
+                return Ok(());
             }
             let queue = server.queue(connection, &spec.queue)?;
             let taken = queue.consumers.iter().any(|other| other.spec.exclusive || spec.exclusive);
@@ -111,7 +111,7 @@ impl Server {
             queue.consumers.push(consumer);
             let name = queue.name.clone();
             server.serve(&name);
-            Ok(id)
+            Ok(())
         })
     }
 

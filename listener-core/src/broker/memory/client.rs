@@ -131,9 +131,9 @@ impl Channel for MemoryChannel {
         yield_now().await;
         let (sender, inbox) = mpsc::unbounded_channel();
         let mut server = self.broker.server();
-        let id = server.consume(self.id, spec, sender)?;
+        server.consume(self.id, spec, sender)?;
         let next_due = server.next_due.subscribe();
-        let subscription = Subscription { broker: self.broker.clone(), channel: self.id, id, inbox, next_due };
+        let subscription = Subscription { broker: self.broker.clone(), inbox, next_due };
         let deliveries = stream::unfold(subscription, |mut from| async { Some((from.next().await?, from)) });
         Ok(deliveries.fuse().boxed())
     }
@@ -177,11 +177,9 @@ impl Channel for MemoryChannel {
     }
 }
 
-/// A consumer's end of its deliveries. Dropping it cancels the consumer.
+/// A consumer's end of its deliveries. As on a real connection, the consumer outlives it.
 struct Subscription {
     broker: MemoryBroker,
-    channel: Id,
-    id: Id,
     inbox: mpsc::UnboundedReceiver<Result<Delivery, BrokerError>>,
     next_due: watch::Receiver<Option<Instant>>,
 }
@@ -197,11 +195,5 @@ impl Subscription {
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => drop(self.broker.server()),
             }
         }
-    }
-}
-
-impl Drop for Subscription {
-    fn drop(&mut self) {
-        self.broker.server().cancel(self.channel, |consumer| consumer.id == self.id);
     }
 }
