@@ -22,7 +22,8 @@ pub(crate) struct Surroundings {
     pub(crate) settings: Arc<ListenerSettings>,
     /// Plain functions that still run, which dropping their call does not stop.
     pub(crate) blocking: TaskTracker,
-    pub(crate) stopping: CancellationToken,
+    /// Cancelled once no further call may start: at a pause, at the end of a stop, or when the channel is lost.
+    pub(crate) gate: CancellationToken,
     /// Tells the process that a handler may still be running.
     pub(crate) _alive: TaskTrackerToken,
 }

@@ -27,7 +27,7 @@ pub(in crate::container) struct Container {
     retuned: Mutex<Vec<(String, String)>>,
     pub(super) layout: Layout,
     pub(super) keys: Option<KeyReader>,
-    takes_batches: bool,
+    pub(super) takes_batches: bool,
     pub(super) orders: watch::Sender<Orders>,
     pub(super) floor: Mutex<Floor>,
     pub(super) standing: Mutex<Standing>,

@@ -111,7 +111,8 @@ impl Floor {
     }
 
     pub(super) fn open(&mut self) {
-        if !std::mem::replace(&mut self.is_open, true) {
+        // Workers may have the first gate already, and it must be the one that closes.
+        if !std::mem::replace(&mut self.is_open, true) && self.gate.is_cancelled() {
             self.gate = CancellationToken::new();
         }
         self.rouse(0);

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use listener_config::{AcknowledgeMode, ListenerSettings};
+use listener_config::AcknowledgeMode;
 use tokio::{
     sync::OwnedSemaphorePermit,
     task::yield_now,
@@ -18,7 +18,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     Container,
-    floor::Next,
+    floor::{Floor, Next},
     held::{Held, Purpose},
     item::{Care, Item},
     lanes::Taken,
@@ -38,17 +38,17 @@ pub(in crate::container) fn is_called_by(container: &Container) -> bool {
 }
 
 pub(super) async fn work(container: Arc<Container>, number: u64, service: CallService) {
-    let surroundings = surroundings(&container, container.orders().settings);
+    let surroundings = surroundings(&container, &container.floor.lock());
     let shared_limit = container.commons.limits.get(surroundings.settings.limit.as_deref());
     let worker = Worker { container: container.clone(), number, service, surroundings, shared_limit, timer: None };
     LISTENER.scope(Some(container.id.clone()), worker.run()).await;
 }
 
-fn surroundings(container: &Container, settings: Arc<ListenerSettings>) -> Arc<Surroundings> {
+fn surroundings(container: &Container, floor: &Floor) -> Arc<Surroundings> {
     let (commons, blocking) = (&container.commons, TaskTracker::new());
     blocking.close();
-    let (states, stopping, _alive) = (commons.states.clone(), container.stopping.clone(), commons.handlers.token());
-    Arc::new(Surroundings { states, settings, blocking, stopping, _alive })
+    let (states, settings, _alive) = (commons.states.clone(), floor.settings.clone(), commons.handlers.token());
+    Arc::new(Surroundings { states, settings, blocking, gate: floor.gate(), _alive })
 }
 
 struct Worker {
@@ -91,8 +91,10 @@ impl Worker {
                     Next::Wait(None) => return Poll::Pending,
                     Next::Wait(Some(until)) => until,
                     Next::Call(items) => {
-                        if !Arc::ptr_eq(&floor.settings, &self.surroundings.settings) {
-                            self.surroundings = surroundings(&self.container, floor.settings.clone());
+                        // Only the halves of a failed batch look at the gate.
+                        let has_old_gate = self.container.takes_batches && self.surroundings.gate.is_cancelled();
+                        if has_old_gate || !Arc::ptr_eq(&floor.settings, &self.surroundings.settings) {
+                            self.surroundings = surroundings(&self.container, &floor);
                             self.shared_limit = self.container.commons.limits.get(floor.settings.limit.as_deref());
                         }
                         let waits = self.shared_limit.is_some() || floor.is_limited(now) || items[0].care != Care::None;

@@ -40,7 +40,7 @@ async fn isolate(mut inner: CallService, call: Call) -> Result<Outcomes, std::co
             held_keys.extend(deliveries[index].order_key().filter(|_| !outcome.is_finished()));
             outcomes[index] = outcome;
         }
-        if surroundings.stopping.is_cancelled() {
+        if surroundings.gate.is_cancelled() {
             break;
         }
     }
