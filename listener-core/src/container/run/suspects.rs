@@ -23,7 +23,7 @@ use crate::{
     policy::redelivery::{STRIKES_IN_PLACE, Treatment, treatment, treatment_of_suspect},
 };
 
-/// The last messages that this process has had from a suspects queue.
+/// The last suspects that this process has had.
 #[derive(Default)]
 pub(super) struct Survived(Mutex<VecDeque<u32>>);
 
@@ -69,6 +69,8 @@ impl Container {
         if item.care == Care::AloneAfterNote {
             // Without notes the message still runs alone, and is dead-lettered near the broker's limit.
             let note = self.read_note(item).await.ok().flatten();
+            // A note that this process left before it lost its channel tells of no crash.
+            let note = if self.survived.has_had(&item.meta) { None } else { note };
             let strikes = note.filter(|&(named, _)| named == fingerprint(&item.meta)).map_or(0, |(_, strikes)| strikes);
             if strikes >= STRIKES_IN_PLACE {
                 self.write_note(item, 0).await;

@@ -128,8 +128,9 @@ impl Worker {
         self.record_durations(&items, taken_at, now - started);
         if let ([item], [outcome]) = (&items[..], &outcomes[..])
             && item.care == Care::AloneAfterNote
-            && !outcome.is_finished()
+            && !(outcome.is_finished() && item.is_ours())
         {
+            // It will come again, and this process has survived it.
             self.container.write_note(item, 0).await;
         }
         (self.conclude(items, outcomes, taken, started, now), now)
