@@ -20,6 +20,7 @@ mod recovery;
 mod redelivery;
 mod rig;
 mod scaling;
+mod simulation;
 mod starting;
 mod stopping;
 mod stored_copies;
