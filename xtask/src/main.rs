@@ -2,6 +2,7 @@
 
 mod browser;
 mod cargo;
+mod chaos;
 mod demo;
 mod payments;
 mod servers;
@@ -20,6 +21,8 @@ enum Task {
     Browser(browser::Options),
     /// Book payments on PostgreSQL with two instances that keep being killed, and check every balance
     Payments(payments::Options),
+    /// Run a three-node cluster and three consumers through seeded faults, and account for every message
+    Chaos(chaos::Options),
     /// Run a private RabbitMQ until Ctrl-C, for running single tests by hand
     Servers(servers::Options),
 }
@@ -30,6 +33,7 @@ fn main() -> std::process::ExitCode {
         Task::Browser(options) => browser::run(&options),
         Task::Test(options) => test::run(&options),
         Task::Payments(options) => payments::run(&options),
+        Task::Chaos(options) => chaos::run(&options),
         Task::Servers(options) => servers::run(&options),
     };
     match result {
