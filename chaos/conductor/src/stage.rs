@@ -48,7 +48,7 @@ impl Stage {
         let start = |name| Consumer::start(name, journal.path(), &urls, &database.url());
         let consumers = (0..3).map(start).collect::<Result<Vec<_>>>()?;
         for consumer in &consumers {
-            consumer.service.wait_for_line("consuming").await;
+            consumer.service.wait_for_line("started").await;
         }
         sleep(REST).await;
         let samples = vec![Sample::of(&consumers[0].service, Duration::ZERO)?];
