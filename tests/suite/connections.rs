@@ -87,6 +87,12 @@ async fn an_address_that_is_silent_in_the_handshake_costs_one_timeout_and_then_c
 
     let alone = self::client(&first.url(), "connection-timeout: 200ms");
     assert_fails(alone.channel(Purpose::Consume).await, Kind::Unreachable, "connection-timeout");
+    let alone = self::client(&first.url(), "connection-timeout: 1h, requested-heartbeat: 1");
+    assert_fails(
+        timeout(PATIENCE, alone.channel(Purpose::Consume)).await.unwrap(),
+        Kind::Unreachable,
+        "two heartbeats",
+    );
 }
 
 #[tokio::test]

@@ -138,12 +138,11 @@ impl Life {
         opened: oneshot::Sender<Connection>,
     ) -> BrokerError {
         let settings = &self.dialler.settings;
-        let limit = settings.connection_timeout.unwrap_or(Duration::MAX);
-        let mut too_late = std::pin::pin!(sleep(limit));
-        let no_answer = || self.silent(format!("no answer within the connection-timeout of {limit:?}"));
+        let (connected, has_connected) = oneshot::channel();
+        let mut too_late = std::pin::pin!(self.give_up(has_connected));
         let socket = tokio::select! {
-            socket = transport::dial(settings, &self.address) => socket,
-            () = &mut too_late => Err(no_answer()),
+            socket = transport::dial(settings, &self.address, connected) => socket,
+            error = &mut too_late => Err(error),
         };
         let socket = match socket {
             Ok(socket) => socket,
@@ -160,7 +159,7 @@ impl Life {
                     Ok(lapin) => self.hand_over(lapin, opened),
                     Err(error) => return refusal::closed(error),
                 },
-                () = too_late => return no_answer(),
+                error = too_late => return error,
             };
             if heartbeat.is_zero() {
                 return pending().await;
@@ -173,6 +172,22 @@ impl Life {
             cause = transport.run(socket, pipe) => cause,
             cause = session => cause,
         }
+    }
+
+    /// Ends when the login is overdue. A short heartbeat holds from the TCP connection on, but not for a name lookup.
+    async fn give_up(&self, has_connected: oneshot::Receiver<()>) -> BrokerError {
+        let settings = &self.dialler.settings;
+        let limit = settings.connection_timeout.unwrap_or(Duration::MAX);
+        let two_heartbeats = async {
+            let heartbeat = settings.heartbeat.filter(|heartbeat| !heartbeat.is_zero())?;
+            has_connected.await.ok()?;
+            sleep(2 * heartbeat).await;
+            Some(heartbeat)
+        };
+        self.silent(tokio::select! {
+            () = sleep(limit) => format!("no answer within the connection-timeout of {limit:?}"),
+            Some(heartbeat) = two_heartbeats => format!("the handshake took more than two heartbeats of {heartbeat:?}"),
+        })
     }
 
     /// Returns the heartbeat that was agreed.

@@ -8,6 +8,7 @@ use listener_config::{Address, ConnectionSettings};
 use tokio::{
     io::{self, AsyncRead, AsyncReadExt, AsyncWrite, DuplexStream},
     net::TcpStream,
+    sync::oneshot,
     time::{Instant, sleep, sleep_until},
 };
 
@@ -44,11 +45,17 @@ pub(super) trait Socket: AsyncRead + AsyncWrite + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Socket for S {}
 
-pub(super) async fn dial(settings: &ConnectionSettings, address: &Address) -> Result<Box<dyn Socket>, BrokerError> {
+/// Tells `connected` when TCP is up, which is before any TLS.
+pub(super) async fn dial(
+    settings: &ConnectionSettings,
+    address: &Address,
+    connected: oneshot::Sender<()>,
+) -> Result<Box<dyn Socket>, BrokerError> {
     let connector = settings.tls.as_ref().map(|settings| tls::connector(settings, &address.host)).transpose()?;
     let connect = async {
         let socket = TcpStream::connect((address.host.as_str(), address.port)).await?;
         socket.set_nodelay(true)?;
+        let _ = connected.send(());
         Ok(match connector {
             Some((connector, name)) => Box::new(connector.connect(name, socket).await?) as Box<dyn Socket>,
             None => Box::new(socket),
