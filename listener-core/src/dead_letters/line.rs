@@ -67,3 +67,42 @@ pub(super) fn read(line: &[u8]) -> Result<Letter, String> {
     };
     Ok(Letter::new(line.exchange, line.routing_key, line.properties, body.into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, sample::Index};
+
+    use super::*;
+    use crate::{dead_letters::printable_json, message::arbitrary};
+
+    prop_compose! {
+        fn letters()(
+            exchange in arbitrary::text(),
+            routing_key in arbitrary::text(),
+            properties in arbitrary::properties(),
+            body in arbitrary::bytes(),
+        ) -> Letter {
+            Letter::new(exchange, routing_key, properties, body.into())
+        }
+    }
+
+    proptest! {
+        #![proptest_config(arbitrary::config())]
+
+        #[test]
+        fn any_letter_is_one_printable_line_and_is_read_as_it_was(letter in letters()) {
+            let line = printable_json(&Line::of(&letter)).unwrap();
+            prop_assert!(!line.contains(char::is_control));
+            let parts = |it: Letter| (it.id(), it.exchange, it.routing_key, it.properties, it.body);
+            prop_assert_eq!(parts(read(line.as_bytes()).unwrap()), parts(letter));
+        }
+
+        #[test]
+        fn a_cut_line_is_refused_and_a_damaged_one_makes_no_panic(letter in letters(), (place, byte) in any::<(Index, u8)>()) {
+            let mut line = serde_json::to_vec(&Line::of(&letter)).unwrap();
+            prop_assert!(read(&line[..place.index(line.len())]).is_err());
+            *place.get_mut(&mut line) = byte;
+            let _ = read(&line);
+        }
+    }
+}

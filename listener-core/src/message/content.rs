@@ -151,8 +151,9 @@ fn inflate(name: &str, decoder: impl Read, limit: u64) -> Result<Bytes, ContentE
 #[cfg(test)]
 mod tests {
     use flate2::{Compression, read};
+    use proptest::{collection::vec, prelude::*, sample::Index};
 
-    use super::*;
+    use super::{super::arbitrary, *};
 
     const JSON: &str = "\"café\"";
 
@@ -247,5 +248,60 @@ mod tests {
         assert!(parts(b"\0\0\0\x03ab").is_err());
         assert!(parts(b"\xff\xff\xff\xffab").is_err());
         assert!(parts(b"\0\0\0\x01a\0\0").is_err());
+    }
+
+    proptest! {
+        #![proptest_config(arbitrary::config())]
+
+        #[test]
+        fn text_survives_any_compressions_listed_in_either_order(
+            text in arbitrary::text(),
+            layers in vec(any::<bool>(), 0..=MOST_COMPRESSIONS),
+            (outermost_first, is_wide) in any::<(bool, bool)>(),
+        ) {
+            let marked = format!("\u{feff}{text}");
+            let plain = if is_wide { marked.encode_utf16().flat_map(u16::to_le_bytes).collect() } else { marked.into_bytes() };
+            let body = layers.iter().fold(plain, |body, &is_gzip| if is_gzip { gzip(&body) } else { deflate(&body) });
+            let mut names: Vec<_> = layers.iter().map(|&is_gzip| if is_gzip { "gzip" } else { "deflate" }).collect();
+            if outermost_first {
+                names.reverse();
+            }
+            let properties = labelled("text/plain", &names.join(", "));
+            let content = Content::new(&properties, body.into(), 1000).unwrap();
+            prop_assert_eq!(content.text().unwrap(), text);
+        }
+
+        #[test]
+        fn a_damaged_gzip_body_is_refused_or_right(body in arbitrary::bytes(), (place, byte) in any::<(Index, u8)>()) {
+            let mut packed = gzip(&body);
+            *place.get_mut(&mut packed) = byte;
+            if let Ok(content) = Content::new(&labelled("", "gzip"), packed.into(), 1000) {
+                prop_assert_eq!(content.bytes(), body);
+            }
+        }
+
+        #[test]
+        fn no_label_or_body_makes_a_reader_panic(
+            content_type in r#"(text/plain|application/x-java-serialized-objec|[; ="]|charset=|utf-16|latin1|\PC){0,8}"#,
+            content_encoding in r"(gzip|deflate|utf-8|[,: ]|\PC){0,4}",
+            body in arbitrary::bytes(),
+        ) {
+            if let Ok(content) = Content::new(&labelled(&content_type, &content_encoding), body.into(), 1000) {
+                let _ = (content.text(), content.json::<serde_json::Value>(), content.spring_batch_parts().count());
+            }
+        }
+
+        #[test]
+        fn a_producer_batch_that_is_cut_gives_only_whole_parts(parts in vec(arbitrary::bytes(), 0..6), cut in any::<Index>()) {
+            let framed = parts.iter().map(|part| [&(part.len() as u32).to_be_bytes()[..], part].concat());
+            let (whole, properties) = (Bytes::from(framed.collect::<Vec<_>>().concat()), Properties::default());
+            let split = |body| Content::new(&properties, body, 0).unwrap().spring_batch_parts().collect::<Result<Vec<_>, _>>();
+            prop_assert_eq!(&split(whole.clone()).unwrap(), &parts);
+            let kept = cut.index(whole.len() + 1);
+            if let Ok(found) = split(whole.slice(..kept)) {
+                prop_assert_eq!(&found, &parts[..found.len()]);
+                prop_assert_eq!(found.iter().map(|part| 4 + part.len()).sum::<usize>(), kept);
+            }
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! What travels: deliveries, their properties, and how they fail.
 
+#[cfg(test)]
+pub(crate) mod arbitrary;
 mod content;
 mod delivery;
 mod failure;

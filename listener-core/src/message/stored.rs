@@ -225,7 +225,12 @@ pub(crate) fn derived_name(name: &str, suffix: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::DeliveryTag, *};
+    use proptest::prelude::*;
+
+    use super::{
+        super::{DeliveryTag, arbitrary},
+        *,
+    };
 
     fn delivery(exchange: &str, properties: Properties) -> Delivery {
         Delivery {
@@ -294,5 +299,26 @@ mod tests {
         assert_eq!(delay_queue("orders", Duration::from_secs(12)), "orders.retry.12000");
         let [a, b] = ["a", "b"].map(|last| dead_letter_queue(&format!("{}{last}", "é".repeat(126))));
         assert!(a != b && a.len() <= LONGEST_NAME && a.ends_with(".dlq"), "{a}");
+    }
+
+    proptest! {
+        #![proptest_config(arbitrary::config())]
+
+        #[test]
+        fn whatever_our_headers_held_a_copy_has_the_history_of_its_stamp(
+            mut properties in arbitrary::properties(),
+            forged in proptest::array::uniform5(arbitrary::value()),
+        ) {
+            let names = [ATTEMPTS, FAILED_AT, ORIGINAL_EXCHANGE, ORIGINAL_ROUTING_KEY, DELIVERY_COUNT];
+            properties.headers.extend(names.map(str::to_owned).into_iter().zip(forged));
+            properties.headers.extend([(QUEUE.into(), "orders".into()), (LISTENER_ID.into(), "charge".into())]);
+            let original = delivery("", properties);
+            prop_assert!(History::of(&original, "orders", "charge").attempts.checked_add(1).is_some());
+            prop_assert_eq!(delivery_count(&original), 0);
+
+            let back = delivery("", stamp("busy", None).on(&original.properties));
+            let history = History::of(&back, "orders", "charge");
+            prop_assert_eq!((history.attempts, history.exchange, history.routing_key), (2, "shop", "order.created"));
+        }
     }
 }
