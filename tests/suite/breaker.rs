@@ -15,7 +15,7 @@ use crate::rig::*;
 const ON: &str = "circuit-breaker.enabled: true";
 
 /// Every call fails until then.
-fn failing_until(end: Instant, record: &Record, queue: &str) -> Listener {
+pub(crate) fn failing_until(end: Instant, record: &Record, queue: &str) -> Listener {
     let record = record.clone();
     Listener::new("work", queue, move |Json(job): Json<Job>, meta: Meta| {
         let (record, job) = (record.clone(), if Instant::now() < end { job.always(Fault::Transient) } else { job });

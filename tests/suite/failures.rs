@@ -84,6 +84,20 @@ async fn a_kill_during_a_wait_in_memory_brings_the_message_back() {
 }
 
 #[tokio::test]
+async fn a_kill_between_a_copy_and_its_ack_brings_the_message_back() {
+    let rig = Rig::new(Quorum).await;
+    let mut service = rig.spawn("");
+    service.wait_for_line("consuming").await;
+    // The ack can reach the broker no sooner than a round trip after the copy.
+    rig.link.delay(Duration::from_secs(2));
+    rig.publish([job(1).always(Fault::Permanent)]).await;
+    eventually_eq("the copies", 1, async || rig.client.ready(&rig.dlq()).await).await;
+    service.signal(Signal::KILL);
+    rig.link.cut();
+    rig.wait_for_ready(1).await;
+}
+
+#[tokio::test]
 async fn a_delayed_retry_reaches_only_its_own_queue_and_keeps_its_exchange_and_key() {
     let (rig, exchange) = (Rig::new(Quorum).await, unique_name("events"));
     let other = rig.client.fresh_queue("other", Classic).await;
@@ -173,12 +187,17 @@ async fn waiting_retries_do_not_crowd_out_messages_that_succeed() {
     assert_eq!(model.record.calls().len(), 300);
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn an_outage_dead_letters_a_few_windows_and_not_the_backlog() {
-    let model = Model::with((0..20_000).map(|id| job(id).always(Fault::Transient))).await;
-    model.start("concurrency: 10").await;
+    let rig = Rig::new(Quorum).await;
+    rig.publish((0..5000).map(|id| job(id).always(Fault::Transient))).await;
+    let containers = rig.start("concurrency: 10").await;
     sleep(Duration::from_secs(4)).await;
-    assert!((1..400).contains(&model.left("work.dlq")), "{}", model.left("work.dlq"));
+    eventually("a dead letter", async || status(&containers).counts.dead_lettered() > 0).await;
+    containers.shutdown().await.unwrap();
+    let dead = rig.client.ready(&rig.dlq()).await;
+    assert!(dead < 400, "{dead} dead letters");
+    rig.wait_for_ready(5000 - dead).await;
 }
 
 #[tokio::test]
@@ -261,6 +280,25 @@ async fn while_the_dead_letter_queue_refuses_the_original_stays_and_the_listener
     assert_eq!(rig.client.take_all(&rig.dlq()).await.len(), 1);
     eventually_eq("the state", ListenerState::Consuming, async || status(&containers).state).await;
     rig.dead_letters(1).await;
+    rig.stop_leaving(&containers, 0).await;
+}
+
+#[tokio::test]
+async fn while_a_delay_queue_refuses_the_original_stays_and_is_not_called_again() {
+    let rig = Rig::new(Quorum).await;
+    let delay_queue = format!("{}.retry.11000", rig.queue);
+    let full = table([("x-max-length", 1.into()), ("x-overflow", text("reject-publish"))]);
+    rig.client.declare_with(&delay_queue, Classic, full).await;
+    rig.client.publish(&delay_queue, ["an older retry"]).await;
+    rig.publish([job(0).fails(1), job(1)]).await;
+    let containers = rig.start("concurrency: 2, retry.initial-interval: 11s").await;
+    eventually_eq("the state", ListenerState::Degraded, async || status(&containers).state).await;
+    rig.record.wait_for_done(1).await;
+    eventually_eq("the messages held", 1, async || status(&containers).unacked).await;
+
+    rig.client.delete(&delay_queue).await;
+    rig.record.wait_for_done(2).await;
+    assert_eq!(rig.record.calls_of(0).iter().map(|call| call.meta.attempt()).collect::<Vec<_>>(), [1, 2]);
     rig.stop_leaving(&containers, 0).await;
 }
 

@@ -7,9 +7,10 @@ use testbed::{
     Broker,
     QueueType::{Classic, Quorum},
     eventually, eventually_eq,
+    lapin::BasicProperties,
 };
 use tests::script::{Fault, job};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::rig::*;
 
@@ -19,6 +20,7 @@ async fn listeners_outlast_what_a_broker_does_to_them() {
     let mut broker = Broker::start().unwrap();
     a_closed_connection_gets_the_same_consumers_again(&broker).await;
     the_start_says_what_a_user_may_not_do(&broker).await;
+    another_users_message_is_delayed_and_dead_lettered(&broker).await;
     acks_flow_during_a_memory_alarm_and_failures_wait(&broker).await;
     workers_share_consumers_where_the_broker_limits_them(&broker).await;
     a_killed_broker_is_waited_for(&mut broker).await;
@@ -43,11 +45,15 @@ async fn a_closed_connection_gets_the_same_consumers_again(broker: &Broker) {
     rig.stop_leaving(&containers, 0).await;
 }
 
+fn limited_url(broker: &Broker) -> String {
+    broker.url().replace("guest:guest", "limited:secret")
+}
+
 async fn the_start_says_what_a_user_may_not_do(broker: &Broker) {
     let rig = rig(broker).await;
     broker.ctl(&["add_user", "limited", "secret"]).unwrap();
     let start = async |simple: &str| {
-        let url = broker.url().replace("guest:guest", "limited:secret");
+        let url = limited_url(broker);
         rig.record.factory(Settings::from_yaml(&yaml(&url, simple, "")).unwrap()).listener(rig.listener()).start().await
     };
     let assert_says = async |simple, parts: &[&str]| {
@@ -68,6 +74,18 @@ async fn the_start_says_what_a_user_may_not_do(broker: &Broker) {
     assert_says("", &["read permission", &rig.queue]).await;
 }
 
+async fn another_users_message_is_delayed_and_dead_lettered(broker: &Broker) {
+    let rig = rig(broker).await;
+    broker.ctl(&["set_permissions", "limited", ".*", ".*", ".*"]).unwrap();
+    let of_guest = BasicProperties::default().with_user_id("guest".into());
+    rig.publish([(job(0).takes(2).always(Fault::Transient).json(), of_guest)]).await;
+    let settings = Settings::from_yaml(&yaml(&limited_url(broker), ON_THE_BROKER, "")).unwrap();
+    let containers = rig.record.factory(settings).listener(rig.listener()).start().await.unwrap();
+    assert_eq!(header(&rig.dead_letters(1).await[0], "x-listener-user-id").unwrap(), "guest");
+    assert!(rig.record.calls()[2].meta.headers().contains_key("x-listener-failed-at"), "it waited in memory");
+    rig.stop_leaving(&containers, 0).await;
+}
+
 async fn acks_flow_during_a_memory_alarm_and_failures_wait(broker: &Broker) {
     let rig = rig(broker).await;
     rig.publish((0..600).map(|id| if id < 200 && id % 40 != 0 { job(id) } else { job(id).always(Fault::Permanent) }))
@@ -79,7 +97,9 @@ async fn acks_flow_during_a_memory_alarm_and_failures_wait(broker: &Broker) {
     eventually_eq("the failures that wait", 20, async || status(&containers).waiting).await;
     sleep(Duration::from_millis(500)).await;
     assert_eq!(rig.record.started().len(), 215);
-    rig.stop_leaving(&containers, 405).await;
+    // Far below every other limit that could end a stop whose copies are blocked.
+    timeout(Duration::from_secs(8), containers.shutdown()).await.unwrap().unwrap();
+    rig.wait_for_ready(405).await;
 
     let containers = rig.start(settings).await;
     broker.ctl(&["set_vm_memory_high_watermark", "0.6"]).unwrap();

@@ -5,6 +5,7 @@ mod breaker;
 mod changing;
 mod conformance;
 mod connections;
+mod consumer_timeout;
 #[cfg(feature = "databases")]
 mod databases;
 mod dead_letters;

@@ -17,9 +17,6 @@ use tokio::sync::mpsc;
 
 use crate::rig::*;
 
-/// So short a consumer timeout sends every retry through a delay queue.
-const ON_THE_BROKER: &str = "concurrency: 2, prefetch: 1, consumer-timeout: 1ms, retry.initial-interval: 100ms";
-
 fn text(value: &str) -> AMQPValue {
     AMQPValue::LongString(value.into())
 }
@@ -123,16 +120,33 @@ async fn a_huge_error_is_cut_and_headers_that_fill_a_frame_make_way_for_ours() {
     rig.stop_leaving(&containers, 0).await;
 }
 
+fn ten_gigabytes_of_gzip() -> (Vec<u8>, BasicProperties) {
+    let mut member = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    member.write_all(&vec![b' '; 1 << 20]).unwrap();
+    (member.finish().unwrap().repeat(10_000), BasicProperties::default().with_content_encoding("gzip".into()))
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_body_that_inflates_to_10_gigabytes_takes_no_more_memory_than_the_limit_allows() {
+    let rig = Rig::new(Classic).await;
+    rig.publish([ten_gigabytes_of_gzip()]).await;
+    rig.publish([job(1)]).await;
+    let service = rig.spawn("");
+    rig.dead_letters(1).await;
+    service.wait_for_line("done 1").await;
+    let status = std::fs::read_to_string(format!("/proc/{}/status", service.id())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()).unwrap();
+    assert!(peak.parse::<u32>().unwrap() < 300_000, "{peak} kB, with a max-inflated-size of 100 MB");
+}
+
 #[tokio::test]
 async fn a_body_past_a_limit_is_dead_lettered_with_that_limit_as_its_reason() {
     let rig = Rig::new(Quorum).await;
-    let mut member = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
-    member.write_all(&vec![b' '; 1 << 20]).unwrap();
-    let ten_gigabytes = member.finish().unwrap().repeat(10_000);
     let plain = BasicProperties::default();
     rig.publish([
         (vec![b' '; 13 << 20], plain.clone()),
-        (ten_gigabytes, plain.clone().with_content_encoding("gzip".into())),
+        ten_gigabytes_of_gzip(),
         (format!("{}{}", "[".repeat(100_000), "]".repeat(100_000)).into_bytes(), plain.clone()),
         (b"1".to_vec(), plain),
     ])

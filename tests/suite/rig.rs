@@ -17,6 +17,10 @@ use tokio::time::Instant;
 
 pub(crate) const QUICK_RETRY: &str = "retry.initial-interval: 20ms";
 
+/// So short a consumer timeout sends every retry through a delay queue.
+pub(crate) const ON_THE_BROKER: &str =
+    "concurrency: 2, prefetch: 1, consumer-timeout: 1ms, retry.initial-interval: 100ms";
+
 #[derive(Clone, Debug)]
 pub(crate) struct Call {
     pub id: u32,

@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use rabbit_listener::{
     prelude::*,
-    status::{EventKind, ListenerState},
+    status::{EventKind, ListenerState, ListenerStatus},
 };
-use testbed::{QueueType::Quorum, Signal, eventually, eventually_eq};
+use testbed::{
+    QueueType::{self, Classic, Quorum},
+    Signal, eventually, eventually_eq,
+};
 use tests::script::{Fault, job};
 use tokio::time::{Instant, sleep};
 
@@ -14,8 +17,8 @@ use crate::rig::*;
 
 const SECOND: Duration = Duration::from_secs(1);
 
-async fn four_sigterms_during_a_backlog(settings: &str) -> Vec<u32> {
-    let rig = Rig::new(Quorum).await;
+async fn four_sigterms_during_a_backlog(kind: QueueType, settings: &str) -> Vec<u32> {
+    let rig = Rig::new(kind).await;
     // A pause now and then keeps the backlog from running out before the last signal.
     rig.publish((0..30_000).map(|id| job(id).takes(if id % 100 == 0 { 20 } else { 0 }))).await;
     let mut services = Vec::new();
@@ -35,12 +38,14 @@ async fn four_sigterms_during_a_backlog(settings: &str) -> Vec<u32> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn four_sigterms_during_a_backlog_keep_the_default_listener_in_order_and_repeat_nothing() {
-    assert_eq!(four_sigterms_during_a_backlog("").await, up_to(30_000));
+    assert_eq!(four_sigterms_during_a_backlog(Quorum, "").await, up_to(30_000));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn four_sigterms_during_a_backlog_repeat_nothing_with_many_workers() {
-    assert_eq!(sorted(four_sigterms_during_a_backlog("concurrency: 2-4").await), up_to(30_000));
+    for kind in [Quorum, Classic] {
+        assert_eq!(sorted(four_sigterms_during_a_backlog(kind, "concurrency: 2-4").await), up_to(30_000));
+    }
 }
 
 #[tokio::test]
@@ -133,6 +138,35 @@ async fn slow_listeners_stop_together_and_one_that_hangs_is_left_at_the_timeout(
     assert_eq!((began.elapsed().as_secs(), model.record.done().len(), model.broker.ready("work").len()), (5, 20, 1));
     assert!(model.record.events().contains(&EventKind::Stopped { unfinished: 1 }));
     assert!(containers.ready().await.is_err() && containers.events().next().await.is_none());
+}
+
+#[tokio::test]
+async fn no_listener_waits_for_another_before_it_stops() {
+    let rig = Rig::without_queue().await;
+    // No call ends before every listener is stopping.
+    let (all_stop, stopping) = tokio::sync::watch::channel(false);
+    let (mut factory, mut queues) = (rig.factory("shutdown-timeout: 1h", ""), Vec::new());
+    for id in 0..10 {
+        let (queue, stopping) = (rig.client.fresh_queue("slow", Classic).await, stopping.clone());
+        rig.client.publish(&queue, ["running", "buffered"]).await;
+        let handler = move || {
+            let mut stopping = stopping.clone();
+            async move { stopping.wait_for(|&all| all).await.map(drop) }
+        };
+        factory = factory.listener(Listener::new(format!("l{id}"), &queue, handler));
+        queues.push(queue);
+    }
+    let containers = factory.start().await.unwrap();
+    let all = |holds: fn(&ListenerStatus) -> bool| containers.status().listeners.iter().all(holds);
+    eventually("a call in each", async || all(|it| it.busy == 1)).await;
+    let (stopped, ()) = tokio::join!(containers.shutdown(), async {
+        eventually("each to be stopping", async || all(|it| it.state == ListenerState::Stopping)).await;
+        all_stop.send_replace(true);
+    });
+    stopped.unwrap();
+    for queue in &queues {
+        eventually_eq("the messages left", 1, async || rig.client.ready(queue).await).await;
+    }
 }
 
 #[tokio::test]
