@@ -1,6 +1,7 @@
 //! The project's commands. Each does all of its own set-up.
 
 mod browser;
+mod bench;
 mod cargo;
 mod chaos;
 mod demo;
@@ -25,6 +26,8 @@ enum Task {
     Chaos(chaos::Options),
     /// Run a private RabbitMQ until Ctrl-C, for running single tests by hand
     Servers(servers::Options),
+    /// Measure the product beside its peers on a private RabbitMQ, and write docs/performance.md
+    Bench(bench::Options),
 }
 
 fn main() -> std::process::ExitCode {
@@ -35,6 +38,7 @@ fn main() -> std::process::ExitCode {
         Task::Payments(options) => payments::run(&options),
         Task::Chaos(options) => chaos::run(&options),
         Task::Servers(options) => servers::run(&options),
+        Task::Bench(options) => bench::run(&options),
     };
     match result {
         Ok(()) => std::process::ExitCode::SUCCESS,
