@@ -57,7 +57,7 @@ async fn note_window(containers: &Containers, job: &Job) {
 }
 
 async fn publish(job: &Job) -> Result<()> {
-    let publisher = Publisher::connect(&settings(job)?)?;
+    let publisher = Publisher::connect(&settings(job)?);
     tally().start();
     let message = |id| Message::json(&Order::new(id, job.size)).expect("an order is JSON").to_queue(QUEUE);
     let confirms = publisher.send_all((0..job.messages).map(message)).await;
