@@ -1,5 +1,6 @@
 //! What may follow an option's name.
 
+use quote::ToTokens;
 use syn::{Error, Expr, ExprLit, Ident, Lit, Result, Token, parse::ParseStream};
 
 /// The expression after `name =`.
@@ -29,7 +30,20 @@ pub(crate) fn checked_text(name: &Ident, value: Expr, example: &str) -> Result<E
         Expr::Lit(_) | Expr::Array(_) | Expr::Closure(_) | Expr::Binary(_) => {
             Err(Error::new_spanned(value, format!("`{name}` takes a string. Write `{name} = {example}`")))
         }
+        other if starts_with_variable(other) => {
+            let text = value.to_token_stream().to_string().replace(' ', "");
+            Err(Error::new_spanned(value, format!("text needs quotes. Write `\"{text}\"`, or name a `const`")))
+        }
         _ => Ok(value),
+    }
+}
+
+/// As in `payments` or `payment.queue`. No variable is in scope at an attribute, and constants are in capitals.
+fn starts_with_variable(value: &Expr) -> bool {
+    match value {
+        Expr::Field(field) => starts_with_variable(&field.base),
+        Expr::Path(path) => path.path.get_ident().is_some_and(|name| name.to_string().starts_with(char::is_lowercase)),
+        _ => false,
     }
 }
 

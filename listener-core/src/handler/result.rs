@@ -21,7 +21,7 @@ pub enum Success {
 #[diagnostic::on_unimplemented(
     message = "a handler cannot return `{Self}`",
     label = "not a handler's result",
-    note = "return `()`, `Skipped`, `Json<T>` for a reply, an `Option` of one, or a `Result` of those",
+    note = "return `()`, `Skipped`, `Json<T>` or `Message` for a reply, an `Option` of one, or a `Result` of those",
     note = "the error may be `Failure`, `anyhow::Error`, a string, or any `std::error::Error + Send + Sync`"
 )]
 pub trait HandlerResult<Kind> {

@@ -1,0 +1,9 @@
+use rabbit_listener::prelude::*;
+
+#[derive(serde::Deserialize)]
+struct Payment;
+
+#[rabbit_listener(queue = "a")]
+async fn charge(_: Payment) {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use rabbit_listener::prelude::*;
+
+#[rabbit_listener(queue = "a")]
+struct Payments;
+
+fn main() {}
