@@ -21,6 +21,9 @@ pages! {
     ordering = "docs/ordering.md",
     queues = "docs/queues.md",
     running = "docs/running.md",
+    from_spring = "docs/from-spring.md",
+    handlers = "docs/handlers.md",
+    testing = "docs/testing.md",
     publishing = "docs/publishing.md",
     settings = "docs/settings.md",
 }

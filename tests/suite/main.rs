@@ -22,6 +22,7 @@ mod redelivery;
 mod rig;
 mod scaling;
 mod simulation;
+mod spring_behaviours;
 mod starting;
 mod stopping;
 mod stored_copies;
