@@ -5,6 +5,7 @@ mod bench;
 mod cargo;
 mod chaos;
 mod demo;
+mod interop;
 mod payments;
 mod servers;
 mod test;
@@ -24,6 +25,8 @@ enum Task {
     Payments(payments::Options),
     /// Run a three-node cluster and three consumers through seeded faults, and account for every message
     Chaos(chaos::Options),
+    /// Run our service beside a Spring Boot one and a pika client. It needs Maven, a JDK and Python
+    Interop,
     /// Run a private RabbitMQ until Ctrl-C, for running single tests by hand
     Servers(servers::Options),
     /// Measure the product beside its peers on a private RabbitMQ, and write docs/performance.md
@@ -37,6 +40,7 @@ fn main() -> std::process::ExitCode {
         Task::Test(options) => test::run(&options),
         Task::Payments(options) => payments::run(&options),
         Task::Chaos(options) => chaos::run(&options),
+        Task::Interop => interop::run(),
         Task::Servers(options) => servers::run(&options),
         Task::Bench(options) => bench::run(&options),
     };
