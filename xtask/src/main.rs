@@ -1,7 +1,7 @@
 //! The project's commands. Each does all of its own set-up.
 
-mod browser;
 mod bench;
+mod browser;
 mod cargo;
 mod chaos;
 mod demo;
