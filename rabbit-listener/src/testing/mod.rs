@@ -4,7 +4,7 @@
 //! the real thing: settings, decoding, dispatch, batches, retries and dead letters. On tokio's paused clock, the waits
 //! between attempts take no time.
 //!
-//! ```
+//! ```standalone_crate
 //! use rabbit_listener::{prelude::*, testing::TestService};
 //!
 //! #[rabbit_listener(queue = "payment.queue")]
