@@ -15,7 +15,7 @@ use crate::{
     store::{Open, Store},
 };
 
-pub(crate) const WAIT_METRIC: &str = "rabbitmq.listener.database.wait.duration";
+const WAIT_METRIC: &str = "rabbitmq.listener.database.wait.duration";
 
 struct Transactional<Db: Database> {
     store: Store<Db>,

@@ -84,11 +84,6 @@ impl<Db: Database> Work<Db> {
 
 impl<Db: Database> FromCall for Tx<Db> {
     fn setup(setup: &mut Setup<'_>) {
-        metrics::describe_histogram!(
-            crate::layer::WAIT_METRIC,
-            metrics::Unit::Seconds,
-            "How long `Tx` waits for a connection."
-        );
         if setup.take_note::<TxNote>().is_some() {
             setup.problem("its handler takes `Tx` twice, and two transactions cannot commit as one. Take it once.");
         }

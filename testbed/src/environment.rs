@@ -10,6 +10,11 @@ pub fn postgres_url() -> String {
     required("DATABASE_URL")
 }
 
+/// Whether the shared broker is a release before 4.0, which `TESTBED_BROKER` says.
+pub fn is_rabbitmq_3() -> bool {
+    std::env::var(crate::BrokerVersion::VARIABLE).is_ok_and(|version| version.starts_with("3."))
+}
+
 fn required(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| {
         panic!(

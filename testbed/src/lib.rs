@@ -28,7 +28,7 @@ pub use certificates::{Authority, Identity, STORE_PASSWORD};
 pub use chromedriver::Chromedriver;
 pub use client::{Client, Message, QueueType, table};
 pub use database::Database;
-pub use environment::{amqp_url, postgres_url, unique_name};
+pub use environment::{amqp_url, is_rabbitmq_3, postgres_url, unique_name};
 pub use install::{BrokerVersion, cache_folder, promtool};
 pub use lapin;
 pub use link::Link;

@@ -28,7 +28,8 @@ const CHUNKS_IN_FLIGHT: usize = 4096;
 #[derive(Clone, Copy, Default)]
 struct Faults {
     refusing: bool,
-    frozen: bool,
+    /// Connections are numbered from 1, as they arrive. Those from this number on are frozen.
+    frozen_from: Option<usize>,
     delay: Duration,
     cuts: u64,
 }
@@ -101,12 +102,17 @@ impl Link {
 
     /// Passes nothing, not even a close, on open and new connections until [`thaw`](Self::thaw).
     pub fn freeze(&self) {
-        self.faults.send_modify(|faults| faults.frozen = true);
+        self.faults.send_modify(|faults| faults.frozen_from = Some(1));
+    }
+
+    /// The same for all but the link's first connection.
+    pub fn freeze_all_but_first(&self) {
+        self.faults.send_modify(|faults| faults.frozen_from = Some(2));
     }
 
     /// Ends [`freeze`](Self::freeze), and delivers what was held.
     pub fn thaw(&self) {
-        self.faults.send_modify(|faults| faults.frozen = false);
+        self.faults.send_modify(|faults| faults.frozen_from = None);
     }
 
     /// Delays each direction by `one_way`, so a round trip takes twice that.
@@ -150,7 +156,8 @@ async fn serve(
                 counts.lock().attempts += 1;
                 let now = *faults.borrow();
                 if !now.refusing {
-                    connections.spawn(carry(client, target.clone(), faults.clone(), now.cuts));
+                    let weather = Weather { faults: faults.clone(), number: counts.lock().attempts };
+                    connections.spawn(carry(client, target.clone(), weather, now.cuts));
                 }
             }
             Some(_) = connections.join_next() => {}
@@ -159,30 +166,42 @@ async fn serve(
     }
 }
 
+/// The faults, as one connection meets them.
+struct Weather {
+    faults: watch::Receiver<Faults>,
+    number: usize,
+}
+
+impl Weather {
+    async fn thawed(&self) {
+        let _ = self.faults.clone().wait_for(|faults| faults.frozen_from.is_none_or(|first| self.number < first)).await;
+    }
+}
+
 /// Carries one connection until either side closes it or it is cut.
-async fn carry(mut client: TcpStream, target: String, faults: watch::Receiver<Faults>, cuts: u64) -> io::Result<()> {
+async fn carry(mut client: TcpStream, target: String, weather: Weather, cuts: u64) -> io::Result<()> {
     let mut server = TcpStream::connect(target).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-    let mut watching = faults.clone();
+    let mut watching = weather.faults.clone();
     tokio::select! {
         biased;
         _ = watching.wait_for(|faults| faults.cuts != cuts) => {}
-        _ = async { tokio::join!(pass(from_client, to_server, &faults), pass(from_server, to_client, &faults)) } => {}
+        _ = async { tokio::join!(pass(from_client, to_server, &weather), pass(from_server, to_client, &weather)) } => {}
     }
     Ok(())
 }
 
 /// Passes one direction. Reading runs ahead of writing, so chunks wait out the delay side by side.
-async fn pass(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, faults: &watch::Receiver<Faults>) {
+async fn pass(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, weather: &Weather) {
     let (sender, mut in_flight) = mpsc::channel(CHUNKS_IN_FLIGHT);
     let reading = async move {
         let mut buffer = vec![0; CHUNK];
         loop {
-            thawed(faults).await;
+            weather.thawed().await;
             let Ok(length @ 1..) = from.read(&mut buffer).await else { break };
-            let due = Instant::now() + faults.borrow().delay;
+            let due = Instant::now() + weather.faults.borrow().delay;
             if sender.send((due, buffer[..length].to_vec())).await.is_err() {
                 break;
             }
@@ -194,17 +213,13 @@ async fn pass(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, faults: &watch::Rec
             if due > Instant::now() {
                 tokio::time::sleep_until(due).await;
             }
-            thawed(faults).await;
+            weather.thawed().await;
             if to.write_all(&chunk).await.is_err() {
                 return;
             }
         }
-        thawed(faults).await;
+        weather.thawed().await;
         let _ = to.shutdown().await;
     };
     tokio::join!(reading, writing);
-}
-
-async fn thawed(faults: &watch::Receiver<Faults>) {
-    let _ = faults.clone().wait_for(|faults| !faults.frozen).await;
 }

@@ -26,4 +26,5 @@ pages! {
     testing = "docs/testing.md",
     publishing = "docs/publishing.md",
     settings = "docs/settings.md",
+    tuning = "docs/tuning.md",
 }

@@ -7,7 +7,7 @@ use rabbit_listener::{
     status::{EventKind, ListenerState},
 };
 use testbed::{QueueType::Quorum, eventually_eq};
-use tests::script::job;
+use tests::script::{Fault, job};
 
 use crate::rig::*;
 
@@ -117,4 +117,46 @@ async fn listeners_are_started_paused_added_and_removed_by_id_and_nothing_is_han
     rig.record.wait_for_done(2000).await;
     rig.stop_leaving(&containers, 0).await;
     assert_eq!(sorted(rig.record.started()), up_to(2000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resume_does_not_wait_for_a_call_that_outlasts_the_pause() {
+    for settings in ["concurrency: 4", "concurrency: 4, order-by: 'json:/key'"] {
+        let model = Model::with([job(0).key(1).always(Fault::Hang)]).await;
+        let containers = model.start(settings).await;
+        model.record.wait_for_calls(1).await;
+        containers.pause("work").await.unwrap();
+        model.publish("work", (1..50).map(job)).await;
+        containers.resume("work").unwrap();
+        model.record.wait_for_done(49).await;
+        assert_eq!(sorted(model.record.started()), up_to(50));
+    }
+}
+
+#[tokio::test]
+async fn thirty_pauses_dead_letter_nothing_of_an_ordered_window() {
+    let rig = Rig::new(Quorum).await;
+    rig.publish((0..200).map(|id| job(id).takes(if id < 90 { 100 } else { 0 }))).await;
+    let containers = rig.start("").await;
+    for _ in 0..30 {
+        rig.record.wait_for_calls(rig.record.started().len() + 1).await;
+        containers.pause("work").await.unwrap();
+        assert_eq!(status(&containers).state, ListenerState::Paused);
+        containers.resume("work").unwrap();
+    }
+    rig.record.wait_for_done(200).await;
+    rig.stop_leaving(&containers, 0).await;
+    assert_eq!(rig.record.started(), up_to(200));
+}
+
+#[tokio::test]
+async fn a_removed_listener_gives_its_messages_back_although_a_handler_has_kept_an_ack() {
+    let (rig, (keep, mut kept)) = (Rig::new(Quorum).await, tokio::sync::mpsc::unbounded_channel());
+    rig.publish((0..5).map(job)).await;
+    let keeper = Listener::new("work", &rig.queue, move |ack: Ack| drop(keep.send(ack)));
+    let containers = rig.start_with("shutdown-timeout: 300ms", keeper).await;
+    let _ack = kept.recv().await;
+    containers.remove("work").await.unwrap();
+    rig.wait_for_ready(5).await;
+    rig.stop_leaving(&containers, 5).await;
 }

@@ -11,7 +11,7 @@ use listener_core::{
     },
     message::{Delivery, DeliveryTag, HeaderValue, Outgoing, topic_matches},
 };
-use testbed::{BrokerVersion, PATIENCE, eventually, unique_name};
+use testbed::{PATIENCE, eventually, unique_name};
 use tokio::time::{Instant, timeout};
 
 use crate::either_broker::*;
@@ -19,8 +19,7 @@ use crate::either_broker::*;
 const QUEUE_TYPES: [&str; 2] = ["classic", "quorum"];
 
 fn is_rabbitmq_3(stage: &Stage) -> bool {
-    matches!(stage.server, Server::Rabbit(_))
-        && std::env::var(BrokerVersion::VARIABLE).is_ok_and(|it| it.starts_with("3."))
+    matches!(stage.server, Server::Rabbit(_)) && testbed::is_rabbitmq_3()
 }
 
 fn kind<T>(result: Result<T, BrokerError>) -> Option<Kind> {

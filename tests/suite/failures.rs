@@ -304,16 +304,41 @@ async fn while_a_delay_queue_refuses_the_original_stays_and_is_not_called_again(
 
 #[tokio::test]
 async fn a_copy_that_is_cut_off_is_not_taken_for_stored() {
+    for (settings, fault) in [("", Fault::Permanent), (ON_THE_BROKER, Fault::Transient)] {
+        let rig = Rig::new(Quorum).await;
+        rig.publish([job(0).takes(300).always(fault)]).await;
+        let containers = rig.start(settings).await;
+        rig.record.wait_for_calls(1).await;
+        // Only the publishing connection, so that an early ack would get through.
+        rig.link.freeze_all_but_first();
+        rig.record.wait_for_event(|event| matches!(event, EventKind::Failed { .. })).await;
+        rig.publish([job(1)]).await;
+        eventually("the other connection to work", async || status(&containers).counts.received == 2).await;
+        rig.link.cut();
+        rig.link.thaw();
+        eventually("a dead letter", async || rig.client.ready(&rig.dlq()).await > 0).await;
+        rig.record.wait_for_done(1).await;
+        eventually("the ack", async || status(&containers).counts.dead_lettered() > 0).await;
+        rig.stop_leaving(&containers, 0).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_in_memory_that_the_broker_would_cut_short_is_a_dead_letter() {
+    let model = Model::with([job(0).once(Fault::RetryAfter(Duration::from_secs(3600))), job(1)]).await;
+    model.start("").await;
+    model.record.wait_for_done(1).await;
+    assert_eq!((model.record.started(), model.left("work.dlq")), (vec![0, 1], 1));
+}
+
+#[tokio::test]
+async fn a_forged_history_cannot_keep_a_message_from_the_dead_letter_queue() {
     let rig = Rig::new(Quorum).await;
-    rig.publish([job(0).takes(300).always(Fault::Permanent)]).await;
+    let forged = [("x-listener-queue", text(&rig.queue)), ("x-original-routingKey", text(&"k".repeat(130_900)))];
+    let properties = testbed::lapin::BasicProperties::default().with_headers(table(forged));
+    rig.publish([(job(0).always(Fault::Permanent).json(), properties)]).await;
     let containers = rig.start("").await;
-    rig.record.wait_for_calls(1).await;
-    rig.link.freeze();
-    rig.record.wait_for_event(|event| matches!(event, EventKind::Failed { .. })).await;
-    rig.link.cut();
-    rig.link.thaw();
-    eventually("a dead letter", async || rig.client.ready(&rig.dlq()).await > 0).await;
-    eventually("the ack", async || status(&containers).counts.dead_lettered() > 0).await;
+    assert_eq!(header(&rig.dead_letters(1).await[0], "x-original-routingKey").unwrap(), rig.queue);
     rig.stop_leaving(&containers, 0).await;
 }
 

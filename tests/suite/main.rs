@@ -3,6 +3,7 @@
 mod acks;
 mod breaker;
 mod changing;
+mod cited_tests;
 mod conformance;
 mod connections;
 mod consumer_timeout;

@@ -208,11 +208,18 @@ async fn three_instances_share_16_partitions_and_order_survives_a_kill() {
         service.wait_for_line("work: consuming").await;
     }
     let jobs: Vec<_> = uneven(12_000, 200).collect();
-    publish(jobs[..1000].to_vec()).await;
-    eventually("the first messages", async || done_by(&services).len() >= 1000).await;
-    // Priorities are drawn at random, so about one instance in 650 ranks highest nowhere. Older brokers only fail over.
+    // Priorities are drawn at random, so about one instance in 650 ranks highest nowhere. It is started again.
+    for round in 0..3 {
+        publish(jobs[round * 500..][..500].to_vec()).await;
+        eventually("the first messages", async || done_by(&services).len() >= (round + 1) * 500).await;
+        for idle in services.iter_mut().filter(|service| round < 2 && service.stdout().is_empty()) {
+            *idle = rig.spawn(&settings);
+            idle.wait_for_line("work: consuming").await;
+        }
+    }
+    // Older brokers only fail over.
     let working = services.iter().filter(|service| !service.stdout().is_empty()).count();
-    assert!(working >= 2 || std::env::var(testbed::BrokerVersion::VARIABLE).is_ok_and(|it| it.starts_with('3')));
+    assert!(working == 3 || testbed::is_rabbitmq_3(), "{working} instances had work");
 
     let victim = (0..3).max_by_key(|&index| services[index].stdout().len()).unwrap();
     let before = services[victim].stdout().len();
@@ -220,7 +227,7 @@ async fn three_instances_share_16_partitions_and_order_survives_a_kill() {
         eventually("load", async || services[victim].stdout().len() > before + 1000).await;
         services[victim].signal(Signal::KILL);
     };
-    tokio::join!(publish(jobs[1000..].to_vec()), kill);
+    tokio::join!(publish(jobs[1500..].to_vec()), kill);
     eventually_eq("the messages handled", 12_000, async || distinct(ids(&done_by(&services))).len()).await;
     assert_in_order_per_key(done_by(&services).iter().map(|report| (report.id, report.key)));
 

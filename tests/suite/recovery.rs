@@ -136,3 +136,46 @@ async fn with_one_of_two_queues_missing_the_other_flows_and_it_attaches_when_it_
     assert_eq!(status(&containers).reconnects, 0);
     rig.stop_leaving(&containers, 0).await;
 }
+
+#[tokio::test]
+async fn when_one_of_two_queues_is_deleted_the_other_flows() {
+    let rig = Rig::new(Quorum).await;
+    let doomed = rig.client.fresh_queue("doomed", Classic).await;
+    let containers = rig.start_with("", rig.listener().queue(&doomed)).await;
+    containers.ready().await.unwrap();
+    rig.client.delete(&doomed).await;
+    wait_for_state(&containers, ListenerState::Degraded).await;
+    rig.publish([job(0)]).await;
+    rig.record.wait_for_done(1).await;
+    rig.stop_leaving(&containers, 0).await;
+}
+
+#[tokio::test]
+async fn a_mismatch_met_while_recovering_is_reported_until_it_is_put_right() {
+    let rig = Rig::without_queue().await;
+    let topology = format!("topology.queues: [{{ name: {}, arguments: {{ x-max-length: 222 }} }}]", rig.queue);
+    let containers = rig.factory("", &topology).listener(rig.listener()).start().await.unwrap();
+    rig.link.refuse();
+    rig.link.cut();
+    rig.client.delete(&rig.queue).await;
+    rig.client.declare_with(&rig.queue, Quorum, testbed::table([("x-max-length", 111.into())])).await;
+    rig.link.accept();
+    let says_why = async || status(&containers).reason.is_some_and(|reason| reason.contains("x-max-length"));
+    testbed::eventually("the reason", says_why).await;
+    rig.client.delete(&rig.queue).await;
+    wait_for_state(&containers, ListenerState::Consuming).await;
+    rig.stop_leaving(&containers, 0).await;
+}
+
+#[tokio::test]
+async fn a_listener_that_an_exclusive_consumer_shuts_out_is_not_ready_and_says_why() {
+    let rig = Rig::new(Classic).await;
+    let owner = rig.start_with("", rig.listener().exclusive()).await;
+    owner.ready().await.unwrap();
+    let containers = rig.start("").await;
+    wait_for_state(&containers, ListenerState::Unavailable).await;
+    assert!(status(&containers).reason.unwrap().contains("exclusive"));
+    owner.shutdown().await.unwrap();
+    wait_for_state(&containers, ListenerState::Consuming).await;
+    rig.stop_leaving(&containers, 0).await;
+}

@@ -66,3 +66,15 @@ async fn twenty_five_restarts_cost_an_unordered_listener_nothing() {
 async fn twenty_five_restarts_make_an_ordered_listener_dead_letter_rather_than_lose() {
     assert!(restarts_while_messages_sit_prefetched("").await > 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_suspect_that_hangs_does_not_stop_the_other_workers() {
+    let model = Model::with([]).await;
+    model.publish("work.suspects", [job(0).always(Fault::Hang)]).await;
+    model.start("concurrency: 4").await;
+    model.record.wait_for_calls(1).await;
+    model.publish("work", (1..50).map(job)).await;
+    tokio::time::sleep(std::time::Duration::from_secs(29)).await;
+    assert_eq!(model.record.started(), [0]);
+    model.record.wait_for_done(49).await;
+}

@@ -112,6 +112,15 @@ async fn a_handler_that_takes_minutes_keeps_no_message_until_the_consumer_timeou
 }
 
 #[tokio::test(start_paused = true)]
+async fn one_stall_of_a_fast_handler_does_not_shrink_an_ordered_window() {
+    let model = Model::with((0..500).map(|id| job(id).takes(if id == 50 { 10 * 60_000 } else { 100 }))).await;
+    model.start("").await;
+    sleep(900 * SECOND).await;
+    assert_eq!(model.record.done(), up_to(500));
+    assert!(!model.record.events().iter().any(|it| matches!(it, EventKind::WindowShrunk { .. })));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rate_limit_spaces_calls_and_retries_spend_it() {
     let model = Model::with((0..100).map(|id| job(id).fails(1))).await;
     let began = Instant::now();

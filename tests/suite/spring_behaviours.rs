@@ -1,6 +1,6 @@
 //! Behaviours from Spring's own tests that no other topic covers. docs/from-spring.md lists all 46.
 
-use std::{fs, path::Path, time::Duration};
+use std::time::Duration;
 
 use rabbit_listener::prelude::*;
 use testbed::{QueueType, amqp_url};
@@ -104,17 +104,4 @@ async fn an_undecodable_body_is_dead_lettered_in_manual_mode_too() {
     let containers = rig.start_with("", manual).await;
     assert_eq!(header(&rig.dead_letters(1).await[0], "x-listener-failure").unwrap(), "undecodable");
     rig.stop_leaving(&containers, 0).await;
-}
-
-#[test]
-fn every_test_that_the_page_names_exists() {
-    let (page, suite) =
-        (include_str!("../../docs/from-spring.md"), Path::new(env!("CARGO_MANIFEST_DIR")).join("suite"));
-    let table = page.split_once("## Spring's tests, and ours").unwrap().1;
-    let names: Vec<_> = table.split('`').skip(1).step_by(2).filter_map(|code| code.rsplit_once("::")).collect();
-    assert!(names.len() > 40);
-    for (module, test) in names {
-        let source = fs::read_to_string(suite.join(module.replace("::", "/") + ".rs")).unwrap_or_default();
-        assert!(source.contains(&format!("fn {test}(")), "docs/from-spring.md names {module}::{test}, which is gone");
-    }
 }

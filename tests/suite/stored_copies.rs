@@ -41,7 +41,7 @@ async fn what_the_first_release_stored_is_taken_up_where_it_left_off() {
     rig.client.publish(&rig.dlq(), [copy(2, "dead letter")]).await;
 
     let containers = rig.start_with("concurrency: 2", rig.listener().declare()).await;
-    containers.dead_letters().select(&rig.dlq(), Filter::default()).replay().await.unwrap();
+    containers.dead_letters().select(rig.dlq(), Filter::default()).replay().await.unwrap();
     rig.record.wait_for_done(3).await;
     for (id, attempt) in [(0, 3), (1, 3), (2, 1)] {
         let meta = rig.record.calls_of(id).remove(0).meta;

@@ -51,11 +51,10 @@ pub(crate) fn run_with(options: &Options, variables: &[(&str, String)]) -> Resul
     let broker = unset("AMQP_URL").then(|| Broker::options().version(options.broker).start()).transpose()?;
     if let Some(broker) = &broker {
         eprintln!("Testing on RabbitMQ {}", broker.version());
-        tests.env("AMQP_URL", broker.url());
+        tests.env("AMQP_URL", broker.url()).env(BrokerVersion::VARIABLE, broker.version());
     }
     let postgres = unset("DATABASE_URL").then(Postgres::start).transpose()?;
     tests.envs(postgres.as_ref().map(|postgres| ("DATABASE_URL", postgres.url())));
-    tests.envs(options.broker.map(|version| (BrokerVersion::VARIABLE, version.to_string())));
     if unset("RUST_TEST_THREADS") {
         tests.env("RUST_TEST_THREADS", TEST_THREADS);
     }

@@ -10,7 +10,7 @@ pub use channel::{Broker, Channel, Confirm, ConsumerSpec, Deliveries, Purpose, S
 pub use declaration::{Binding, Exchange, Queue, QueueFacts};
 pub use error::{BrokerError, BrokerErrorKind};
 pub use memory::MemoryBroker;
-pub use rabbit::RabbitBroker;
+pub use rabbit::{RabbitBroker, check_sendable};
 
 /// The pseudo-queue of direct reply-to, and the start of every reply address that the broker makes from it.
 pub const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";

@@ -7,7 +7,7 @@ use tokio_util::{
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-use super::{ByType, Meta};
+use super::{ByType, Meta, Stalls};
 
 /// One call of a handler: the request of a listener's tower service.
 pub struct Call {
@@ -24,6 +24,7 @@ pub(crate) struct Surroundings {
     pub(crate) blocking: TaskTracker,
     /// Cancelled once no further call may start: at a pause, at the end of a stop, or when the channel is lost.
     pub(crate) gate: CancellationToken,
+    pub(crate) stalls: Stalls,
     /// Tells the process that a handler may still be running.
     pub(crate) _alive: TaskTrackerToken,
 }

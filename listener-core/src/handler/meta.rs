@@ -164,18 +164,27 @@ impl Meta {
     where
         T: DeserializeOwned + Send + 'static,
     {
-        let value = self.take_json()?;
+        let (value, is_inflated) = self.decoded_json()?;
         let result = read(&value);
-        *self.received.decoded.lock() = Some(Box::new(value));
+        // A whole window of these waits in the buffer, where only their size on the wire is counted.
+        if !is_inflated {
+            *self.received.decoded.lock() = Some(Box::new(value));
+        }
         Ok(result)
     }
 
     pub(crate) fn take_json<T: DeserializeOwned + 'static>(&self) -> Result<T, Failure> {
+        self.decoded_json().map(|(value, _)| value)
+    }
+
+    /// Also says whether it was just inflated.
+    fn decoded_json<T: DeserializeOwned + 'static>(&self) -> Result<(T, bool), Failure> {
         let decoded = self.received.decoded.lock().take();
-        match decoded.and_then(|value| value.downcast().ok()) {
-            Some(value) => Ok(*value),
-            None => self.content()?.json().map_err(Failure::undecodable),
+        if let Some(value) = decoded.and_then(|value| value.downcast().ok()) {
+            return Ok((*value, false));
         }
+        let content = self.content()?;
+        Ok((content.json().map_err(Failure::undecodable)?, content.len() > self.raw_body().len()))
     }
 
     pub(crate) fn type_names(&self) -> impl Iterator<Item = &str> {

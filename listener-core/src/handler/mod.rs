@@ -14,6 +14,7 @@ mod outcome;
 mod result;
 mod service;
 mod setup;
+mod stalls;
 
 pub(crate) use by_type::ByType;
 pub use call::Call;
@@ -35,3 +36,4 @@ pub(crate) use service::{BoxedLayer, boxed_layer, run_guarded};
 pub use service::{CallFuture, CallService, around};
 pub use setup::Setup;
 pub(crate) use setup::{Preparation, Task};
+pub(crate) use stalls::Stalls;

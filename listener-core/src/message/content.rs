@@ -64,6 +64,10 @@ impl<'a> Content<'a> {
         self.bytes.clone()
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// The text, in the charset that the message names, else UTF-8, without a byte order mark.
     pub fn text(&self) -> Result<Cow<'_, str>, ContentError> {
         self.decode(self.charset()?)

@@ -70,6 +70,9 @@ impl fmt::Display for DeadLetterReason {
     }
 }
 
+/// Each of a name's 255 bytes takes up to four when it is not text.
+const LONGEST_ESCAPED_NAME: usize = 4 * 255;
+
 /// Where a delivery has been, as far as its headers can be believed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct History<'a> {
@@ -90,10 +93,12 @@ impl<'a> History<'a> {
         // A dead letter that was sent back starts again.
         let is_retry = text(headers, LISTENER_ID) == Some(listener) && !headers.contains_key(FAILURE);
         let attempts = headers.get(ATTEMPTS).and_then(HeaderValue::as_i64).filter(|_| is_retry);
+        // A longer name was never a real one, and could keep a copy from fitting in a frame.
+        let name = |header| text(headers, header).filter(|name| name.len() <= LONGEST_ESCAPED_NAME);
         Self {
             attempts: attempts.and_then(|n| i32::try_from(n).ok()).and_then(|n| n.try_into().ok()).unwrap_or(0),
-            exchange: text(headers, ORIGINAL_EXCHANGE).unwrap_or(fresh.exchange),
-            routing_key: text(headers, ORIGINAL_ROUTING_KEY).unwrap_or(fresh.routing_key),
+            exchange: name(ORIGINAL_EXCHANGE).unwrap_or(fresh.exchange),
+            routing_key: name(ORIGINAL_ROUTING_KEY).unwrap_or(fresh.routing_key),
         }
     }
 }

@@ -6,5 +6,6 @@ pub(crate) mod pace;
 pub(crate) mod redelivery;
 pub(crate) mod retry;
 pub(crate) mod scaling;
+pub(crate) mod solitude;
 pub(crate) mod usage;
 pub(crate) mod window;

@@ -29,8 +29,10 @@ pub(crate) enum Step {
 /// Where a listener's messages can wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Room {
-    /// It is ordered, has a private queue, or was told so.
-    MemoryOnly,
+    /// It is ordered, has a private queue, or was told so. After `longest` the broker takes the message back.
+    MemoryOnly {
+        longest: Duration,
+    },
     Either,
     /// Waiting messages crowd out others that would succeed.
     MemoryIsCrowded,
@@ -53,7 +55,11 @@ pub(crate) fn next_step(retry: &RetrySettings, class: Class, attempts: u32, room
     // Calls without limit and without a pause would be a hot loop.
     let wait = if retry.max_attempts.is_none() { wait.max(Duration::from_millis(10)) } else { wait };
     let on_broker = match room {
-        Room::MemoryOnly => false,
+        // It would come back early and with no attempt spent, again and again, and take its whole window along.
+        Room::MemoryOnly { longest } if wait >= longest && retry.max_attempts.is_some() => {
+            return Step::DeadLetter(DeadLetterReason::Exhausted);
+        }
+        Room::MemoryOnly { .. } => false,
         Room::Either => wait > LONGEST_IN_MEMORY,
         Room::MemoryIsCrowded => !wait.is_zero(),
     };
@@ -127,7 +133,9 @@ mod tests {
     fn a_requested_wait_is_exact_in_memory_and_rounds_up_on_the_broker() {
         let step = |wait, room| next_step(&retry(3, 2.0, 10), asks_to_wait(wait), 1, room);
         assert_eq!(step(seconds(7), Room::Either), WaitInMemory(seconds(7)));
-        assert_eq!(step(seconds(61), Room::MemoryOnly), WaitInMemory(seconds(61)));
+        assert_eq!(step(seconds(61), Room::MemoryOnly { longest: seconds(62) }), WaitInMemory(seconds(61)));
+        let exhausted = DeadLetter(DeadLetterReason::Exhausted);
+        assert_eq!(step(seconds(61), Room::MemoryOnly { longest: seconds(60) }), exhausted);
         assert_eq!(step(seconds(61), Room::Either), WaitOnBroker(seconds(90)));
         assert_eq!(step(seconds(7), Room::MemoryIsCrowded), WaitOnBroker(seconds(10)));
         assert_eq!(step(Duration::MAX, Room::Either), WaitOnBroker(LONGEST));

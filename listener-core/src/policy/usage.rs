@@ -7,6 +7,9 @@ pub(crate) struct Usage {
     /// Workers' seconds, and the messages finished in them. Both fade together.
     busy: f64,
     finished: f64,
+    /// The part of `busy` since a message last finished, and the longest such stretch.
+    stretch: f64,
+    longest_stretch: f64,
     message_size: f64,
     busy_share: f64,
     limited_share: f64,
@@ -19,6 +22,9 @@ impl Usage {
         let remembered = (4.0 * finished as f64).max(16.0 * f64::from(workers));
         let kept = (remembered / self.finished).min(1.0);
         (self.busy, self.finished) = (self.busy * kept, self.finished * kept);
+        let stretch = self.stretch + busy.as_secs_f64();
+        self.longest_stretch = self.longest_stretch.max(stretch) * kept;
+        self.stretch = if finished > 0 { 0.0 } else { stretch };
 
         let capacity = (elapsed.as_secs_f64() * f64::from(workers)).max(f64::MIN_POSITIVE);
         let weight = (elapsed.as_secs_f64() * 2.0).min(1.0);
@@ -37,6 +43,12 @@ impl Usage {
     pub(crate) fn per_message(&self, workers: u16) -> Option<Duration> {
         let seconds = self.busy / self.finished.max(workers.into());
         (self.finished > 0.0 || seconds >= 1.0).then(|| Duration::from_secs_f64(seconds.max(1e-7)))
+    }
+
+    /// The same without the longest call, so that one stall does not pass for a slow handler.
+    pub(crate) fn usual_per_message(&self, workers: u16) -> Option<Duration> {
+        let share = if self.finished > 0.0 { 1.0 - self.longest_stretch / self.busy } else { 1.0 };
+        self.per_message(workers).map(|all| all.mul_f64(share.max(0.0)))
     }
 
     pub(crate) fn message_size(&self) -> u64 {

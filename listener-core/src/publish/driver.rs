@@ -10,10 +10,11 @@ use super::{
     pipeline::{Job, Shared, window_is_full},
     proven::Proven,
 };
-use crate::broker::{BrokerError, BrokerErrorKind};
+use crate::{
+    broker::{BrokerError, BrokerErrorKind},
+    policy::backoff::Backoff,
+};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// How often a stalled pipeline looks whether the broker has blocked or unblocked it.
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
@@ -31,9 +32,9 @@ pub(super) struct Driver {
     /// Failures that may be another message's fault. They are judged when nothing else is in flight.
     in_doubt: Vec<(u64, Job, BrokerError)>,
     last_sent: Instant,
-    last_connect: Instant,
-    /// The wait between attempts to connect. The broker's answer to a message resets it.
-    pause: Duration,
+    /// When the next attempt to connect may be made. The broker's answer to a message resets both.
+    next_connect: Option<Instant>,
+    backoff: Backoff,
 }
 
 /// Why no more can be sent just now.
@@ -55,8 +56,8 @@ impl Driver {
             alone: false,
             in_doubt: Vec::new(),
             last_sent: Instant::now(),
-            last_connect: Instant::now(),
-            pause: Duration::ZERO,
+            next_connect: None,
+            backoff: Backoff::default(),
         }
     }
 
@@ -149,16 +150,15 @@ impl Driver {
         if self.link.take().is_some_and(|link| !link.channel.is_open()) {
             self.proven = Proven::default();
         }
-        if !self.pause.is_zero() {
-            sleep_until(self.last_connect + self.pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        if let Some(due) = self.next_connect {
+            sleep_until(due).await;
         }
         line.lock().obstacle.get_or_insert_with(|| "the broker has not opened a channel yet".to_owned());
         let opened = timeout(rules.confirm_timeout, Link::open(broker.clone(), rules.callers.clone())).await;
         let no_answer =
             |_| Err(BrokerError::new(BrokerErrorKind::TimedOut, "the broker did not open a channel in time"));
-        self.last_connect = Instant::now();
         // It grows after a success too, in case the link dies before it confirms anything.
-        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        self.next_connect = Some(Instant::now() + self.backoff.next_wait(fastrand::f64()));
         match opened.unwrap_or_else(no_answer) {
             Ok(link) => self.link = Some(Arc::new(link)),
             Err(error) => {
@@ -178,7 +178,7 @@ impl Driver {
         let kind = result.as_ref().err().map(BrokerError::kind);
         let channel_survived = matches!(kind, None | Some(BrokerErrorKind::Unroutable | BrokerErrorKind::Refused));
         if channel_survived || kind.is_some_and(blames_a_message) {
-            self.pause = Duration::ZERO;
+            (self.next_connect, self.backoff) = Default::default();
         }
         if channel_survived && self.alone {
             self.proven.learn(&job.message);

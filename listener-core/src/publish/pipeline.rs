@@ -14,6 +14,7 @@ use super::{driver::Driver, error::Unconfirmed, link::Link, reply::Callers};
 use crate::{
     broker::{Broker, BrokerError, BrokerErrorKind},
     message::Outgoing,
+    policy::retry::wait_after,
 };
 
 /// The most unconfirmed messages, and the most bytes in their bodies. One message may be larger.
@@ -42,8 +43,7 @@ impl Rules {
     /// `None` when a message that has lost this many connections is not sent again.
     pub(super) fn wait_before_resending(&self, attempts: u32) -> Option<Duration> {
         let retry = self.retry.as_ref().filter(|retry| retry.max_attempts.is_none_or(|most| attempts < most.get()))?;
-        let seconds = retry.initial_interval.as_secs_f64() * retry.multiplier.powf(f64::from(attempts - 1));
-        Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX).min(retry.max_interval))
+        Some(wait_after(retry, attempts))
     }
 }
 

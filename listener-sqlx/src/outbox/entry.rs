@@ -1,6 +1,6 @@
 //! A message as a row. Every later release must read these rows.
 
-use listener_core::message::{Outgoing, Properties};
+use listener_core::{broker::check_sendable, message::Outgoing};
 use serde::Serialize;
 
 use crate::{Database, DatabaseError, database::Parameter, key::Key};
@@ -24,23 +24,11 @@ pub(super) struct Stored {
 impl Entry {
     pub(crate) fn new(key: &impl Serialize, message: Outgoing) -> Result<Self, DatabaseError> {
         let key = Key::of(key, None).map_err(|fault| DatabaseError::Unsendable(format!("its key {fault}")))?;
-        if let Some(name) = short_strings(&message).find(|text| text.len() > 255 || text.contains('\0')) {
-            let start: String = name.chars().take(40).collect();
-            let text = format!("the name or property that starts {start:?} is over 255 bytes or has a NUL");
-            return Err(DatabaseError::Unsendable(text));
-        }
+        check_sendable(&message).map_err(|error| DatabaseError::Unsendable(error.to_string()))?;
         let properties = serde_json::to_string(&message.properties)
             .map_err(|error| DatabaseError::Unsendable(format!("its properties cannot be stored: {error}")))?;
         Ok(Self { key, message, properties })
     }
-}
-
-fn short_strings(message: &Outgoing) -> impl Iterator<Item = &String> {
-    let Properties { content_type, content_encoding, correlation_id, reply_to, message_id, kind, .. } =
-        &message.properties;
-    let Properties { user_id, app_id, headers, .. } = &message.properties;
-    let properties = [content_type, content_encoding, correlation_id, reply_to, message_id, kind, user_id, app_id];
-    [&message.exchange, &message.routing_key].into_iter().chain(properties.into_iter().flatten()).chain(headers.keys())
 }
 
 pub(crate) async fn add_entries<Db: Database>(connection: &mut Db::Connection, entries: &[Entry]) -> sqlx::Result<()> {

@@ -64,6 +64,21 @@ async fn each_outcome_has_its_counter_which_outlives_the_listener() {
 }
 
 #[tokio::test]
+async fn the_gauges_show_what_a_stuck_listener_holds_and_a_return_counts_as_a_redelivery() {
+    let stuck = |queue: &str| Listener::new("stuck", queue, async || std::future::pending::<()>().await).prefetch(5);
+    let served = Served::start(&[("listener.simple.shutdown-timeout", "100ms")], stuck).await;
+    served.broker.publish(&served.queue, ["abc"; 8]).await;
+    let read = async |name| value(&scrape(&served).await, name, &["stuck"]);
+    let expected = [("window", 5), ("unacked", 5), ("workers_busy", 1), ("buffered_bytes", 12), ("queue_ready", 3)];
+    for (name, figure) in expected.into_iter().chain([("breaker_open", 0), ("reconnect_count_total", 0)]) {
+        eventually_eq(name, f64::from(figure), async || read(name).await).await;
+    }
+    served.containers.remove("stuck").await.unwrap();
+    served.containers.add(stuck(&served.queue)).await.unwrap();
+    eventually_eq("redeliveries", 5.0, async || read("redelivery_count_total").await).await;
+}
+
+#[tokio::test]
 async fn promtool_accepts_the_scrape_and_the_documented_alerts_which_name_only_real_metrics() {
     let served = Served::start(&[], |queue| Listener::new("linted", queue, async || ())).await;
     let (scrape, folder) = (scrape(&served).await, tempfile::tempdir().unwrap());

@@ -15,11 +15,22 @@ use crate::run;
 /// They are unpacked and never installed, which needs no root and starts no system service.
 pub(super) fn unpack(package: &str, also: &[&str]) -> Result<PathBuf> {
     cached(&format!("debian-{package}"), |folder| {
-        let plan = run(Command::new("apt-get").args(["install", "--simulate", "--no-install-recommends", package]))?;
+        // Package lists of its own, because the system's may be missing or stale, and only root can renew those.
+        let (lists, downloads) = (tempfile::tempdir()?, tempfile::tempdir()?);
+        fs::create_dir(lists.path().join("partial"))?;
+        let apt_get = |action: &str| {
+            let mut command = Command::new("apt-get");
+            for setting in ["Dir::State::Lists", "Dir::Cache"] {
+                command.arg("--option").arg(format!("{setting}={}", lists.path().display()));
+            }
+            command.arg(action).current_dir(&downloads);
+            command
+        };
+        run(&mut apt_get("update"))?;
+        let plan = run(apt_get("install").args(["--simulate", "--no-install-recommends", package]))?;
         let missing = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
         eprintln!("Unpacking Debian's {package} into {}", folder.display());
-        let downloads = tempfile::tempdir()?;
-        run(Command::new("apt-get").arg("download").arg(package).args(also).args(missing).current_dir(&downloads))?;
+        run(apt_get("download").arg(package).args(also).args(missing))?;
         fs::create_dir_all(folder)?;
         for archive in fs::read_dir(&downloads)? {
             run(Command::new("dpkg-deb").arg("--extract").arg(archive?.path()).arg(folder))?;

@@ -21,7 +21,7 @@ impl PostgresInstall {
         Self::in_debian_tree(Path::new("/")).or_else(|_| Self::conda()).or_else(|conda| {
             Self::debian().map_err(|debian| {
                 anyhow!(
-                    "PostgreSQL could not be installed. Install micromamba, or on Debian run `apt-get update`, or set \
+                    "PostgreSQL could not be installed. Install micromamba, or set \
                      DATABASE_URL to a server of your own.\nconda-forge: {conda:#}\nDebian: {debian:#}"
                 )
             })

@@ -78,8 +78,8 @@ impl BrokerInstall {
             None => Self::conda(BrokerVersion::V4_2_5).or_else(|conda| {
                 Self::debian().map_err(|debian| {
                     anyhow!(
-                        "RabbitMQ could not be installed. Install micromamba, or on Debian run `apt-get update`, or \
-                         set AMQP_URL to a broker of your own.\nconda-forge: {conda:#}\nDebian: {debian:#}"
+                        "RabbitMQ could not be installed. Install micromamba, or set AMQP_URL to \
+                         a broker of your own.\nconda-forge: {conda:#}\nDebian: {debian:#}"
                     )
                 })
             }),

@@ -29,5 +29,5 @@ fn is_on_path(program: &str) -> bool {
 }
 
 fn remedy(program: &str) -> String {
-    format!("{program} could not be installed. On Debian run `apt-get update`; elsewhere put it on the PATH")
+    format!("{program} could not be installed from Debian's packages. Put it on the PATH")
 }

@@ -33,7 +33,7 @@ async fn every_balance_is_exact_and_every_receipt_arrives_despite_kills() {
     ))
     .await;
     // Half of the twins follow at once, and race with their originals.
-    let twins = |n: usize| [Some(n), (n % 20 == 0).then_some(n), (n % 20 == 10).then_some(n / 2)];
+    let twins = |n: usize| [Some(n), (n.is_multiple_of(20)).then_some(n), (n % 20 == 10).then_some(n / 2)];
     let message = |n: usize| format!(r#"{{"id": {n}, "account": {}, "cents": {}}}"#, n % ACCOUNTS, cents(n));
     let send = async |some: Range<usize>| rig.client.publish(&queue, some.flat_map(twins).flatten().map(message)).await;
 

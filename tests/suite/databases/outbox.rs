@@ -152,6 +152,6 @@ async fn a_message_that_could_never_be_sent_fails_its_handler_instead_of_holding
     rig.send([format!(r#"["key", "{}"]"#, "q".repeat(256)), r#"["", "queue"]"#.into()]).await;
     finish(rig.start(Listener::new(ID, &rig.queue, handle)).await, 2).await;
     let errors = rig.dead_letters().await;
-    assert!(errors[0].contains("over 255 bytes") && errors[1].contains("its key is missing"), "{errors:?}");
+    assert!(errors[0].contains("AMQP allows 255") && errors[1].contains("its key is missing"), "{errors:?}");
     assert_eq!(rig.count(OUTBOX).await, 0);
 }

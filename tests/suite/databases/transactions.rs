@@ -41,7 +41,10 @@ on_both_databases! {
 
     async fn a_tx_that_outlives_its_call_commits_nothing(rig) {
         let (keep, mut kept) = mpsc::unbounded_channel();
-        let handle = move |tx: Tx<Db>| std::future::ready(keep.send(tx).unwrap());
+        let handle = move |tx: Tx<Db>| {
+            keep.send(tx).unwrap();
+            std::future::ready(())
+        };
         rig.send(["x"]).await;
         let service = rig.start(Listener::new(ID, &rig.queue, handle)).await;
         eventually_eq("dead letters", 1, async || counts(&service).dead_lettered()).await;

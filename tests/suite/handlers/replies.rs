@@ -168,6 +168,9 @@ async fn a_request_is_not_acked_before_its_reply_is_confirmed() {
     service.containers().resume("work").unwrap();
     tokio::time::sleep(Duration::from_secs(600)).await;
     assert_eq!(service.broker().unacked("work"), 1);
+    let status = || crate::rig::status(service.containers());
+    assert!(!status().state.is_ready() && status().reason.unwrap().contains("a reply cannot be sent"));
     service.broker().unblock_publishers();
     assert_eq!(service.settle().await.attempts.len(), 1);
+    testbed::eventually("readiness", async || status().state.is_ready()).await;
 }

@@ -69,7 +69,12 @@ impl Dialler {
                 }
             }
         }
-        Err(BrokerError::new(kind, format!("cannot connect to {}", failures.join("; nor to "))))
+        let mut text = format!("cannot connect to {}", failures.join("; nor to "));
+        if kind == BrokerErrorKind::Login {
+            let (user, host) = (&self.settings.username, &self.settings.virtual_host);
+            text += &format!(" Check username ({user:?}), password and virtual-host ({host:?}).");
+        }
+        Err(BrokerError::new(kind, text))
     }
 
     async fn connect_to(&self, address: &Address, purpose: Purpose) -> Result<Connection, BrokerError> {

@@ -21,3 +21,4 @@ mod transport;
 mod wire;
 
 pub use broker::RabbitBroker;
+pub use wire::encode::check_sendable;

@@ -72,7 +72,7 @@ impl fmt::Display for EventKind {
             Self::Consuming => f.write_str("consuming"),
             Self::Unavailable { reason } => write!(f, "not ready, and trying again: {reason}"),
             Self::Recovered => f.write_str("consuming again"),
-            Self::Standby => f.write_str("standing by: another consumer is in the way of an exclusive one"),
+            Self::Standby => f.write_str("standing by: its queue has another consumer"),
             Self::Paused => f.write_str("paused"),
             Self::Stopped { unfinished: 0 } => f.write_str("stopped"),
             Self::Stopped { unfinished } => {
@@ -84,7 +84,8 @@ impl fmt::Display for EventKind {
             Self::WindowShrunk { from, to } => write!(
                 f,
                 "the window shrinks from {from} to {to}, because the handler is too slow to finish it within \
-                 consumer-timeout. Set prefetch to keep it constant"
+                 consumer-timeout. Until the first {from} are handled, a stop or a lost connection can reorder them on a \
+                 quorum queue. Set prefetch to keep the window constant"
             ),
             Self::Idle { duration } => write!(f, "idle for {duration:.1?}"),
             Self::Failed { queue, attempt, error, retry_in } => {

@@ -132,7 +132,8 @@ impl Held {
         // A suspect would block the next one, and an old delivery would run into the consumer timeout.
         let must_move = self.item.feed.of_suspects || now - self.item.arrived > settings.consumer_timeout / 2;
         let room = match self.item.feed.place.may_wait_on_broker(&container.layout, settings) {
-            false => Room::MemoryOnly,
+            false if self.item.is_acked => Room::MemoryOnly { longest: Duration::MAX },
+            false => Room::MemoryOnly { longest: settings.consumer_timeout },
             true if is_crowded || must_move => Room::MemoryIsCrowded,
             true => Room::Either,
         };

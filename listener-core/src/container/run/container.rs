@@ -16,7 +16,7 @@ use crate::{
         observe::Metrics,
         plan::{Blueprint, Layout, Plan, Wish, summary},
     },
-    handler::KeyReader,
+    handler::{KeyReader, Stalls},
     policy::window::constant_window,
 };
 
@@ -36,6 +36,7 @@ pub(in crate::container) struct Container {
     pub(super) limit: Limit,
     pub(super) metrics: Metrics,
     pub(super) survived: Survived,
+    pub(super) stalls: Stalls,
     /// Cancelled when it is told to stop.
     pub(super) stopping: CancellationToken,
     /// Cancelled when no call will start again.
@@ -57,7 +58,7 @@ impl Container {
         let Plan { wish, settings, layout, keys, takes_batches, .. } = plan;
         let (settings, queues) = (Arc::new(settings), layout.places.len());
         let state = if settings.auto_startup { ListenerState::Starting } else { ListenerState::Paused };
-        let (retuned, attention, survived, stopping, leaving, gone) = Default::default();
+        let (retuned, attention, survived, stalls, stopping, leaving, gone) = Default::default();
         Self {
             id: wish.id().into(),
             floor: Mutex::new(Floor::new(settings.clone(), takes_batches, queues)),
@@ -73,6 +74,7 @@ impl Container {
             takes_batches,
             attention,
             survived,
+            stalls,
             stopping,
             leaving,
             gone,

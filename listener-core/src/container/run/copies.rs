@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Container, aftermath::brief, declarations::Obstacle, held::Held};
 use crate::{
-    broker::{BrokerErrorKind as Kind, Settlement},
+    broker::{self, BrokerErrorKind as Kind, Settlement},
     container::{DeadLettered, EventKind, plan::Target},
     message::{
         DeadLetterReason, Failure, Outgoing, Properties,
@@ -30,13 +30,6 @@ impl Container {
         }
         Ok(sent?)
     }
-
-    fn set_copy_trouble(&self, trouble: Option<&Obstacle>) {
-        let trouble = trouble.map(|obstacle| format!("a copy of a failed message cannot be stored: {obstacle}"));
-        if std::mem::replace(&mut self.standing.lock().copy_trouble, trouble.clone()).is_some() != trouble.is_some() {
-            self.attention.notify_one();
-        }
-    }
 }
 
 impl Held {
@@ -56,20 +49,25 @@ impl Held {
         let routing_key = target.routing_key.as_deref().unwrap_or(meta.routing_key()).to_owned();
         let (exchange, body) = (target.exchange.clone(), meta.raw_body().clone());
         let mut copy = Outgoing { exchange, routing_key, mandatory: true, properties, body };
+        if target.routing_key.is_none() && broker::check_sendable(&copy).is_err() {
+            // The original key came from a header, where a producer can write anything.
+            copy.routing_key = meta.queue().to_owned();
+        }
         #[cfg(feature = "otel")]
         crate::message::trace_context::write(
             &crate::handler::layers::otel::context_of(meta),
             &mut copy.properties.headers,
         );
-        let mut backoff = Backoff::default();
         let trying = async {
+            let (mut backoff, mut _stall) = (Backoff::default(), None);
             while let Err(obstacle) = container.send_to(target, &copy).await {
                 if obstacle.is_lasting() && !is_dead_letter {
                     return Err(obstacle);
                 }
                 if obstacle.kind != Kind::Invalid || !stored::drop_largest_header(&mut copy.properties.headers) {
                     container.announce(EventKind::CopyFailed { reason: obstacle.to_string() });
-                    container.set_copy_trouble(Some(&obstacle));
+                    let reason = format!("a copy of a failed message cannot be stored: {obstacle}");
+                    _stall = Some(container.stalls.begin(reason));
                     sleep(backoff.next_wait(fastrand::f64())).await;
                 }
             }
@@ -77,9 +75,7 @@ impl Held {
             self.item.ack(Instant::now());
             Ok(())
         };
-        let moved = self.while_ours(trying).await;
-        container.set_copy_trouble(None);
-        moved.transpose().map(|moved| moved.is_some())
+        self.while_ours(trying).await.transpose().map(|moved| moved.is_some())
     }
 
     pub(super) async fn dead_letter(mut self, reason: DeadLetterReason, failure: Failure, calls: u32) {
@@ -99,6 +95,12 @@ impl Held {
         if let Ok(true) = self.move_to(target, self.stamp(calls, Some(&failure), Some(reason))).await {
             self.count_dead_letter(reason, &failure);
         }
+    }
+
+    /// Dead-letters it without a call.
+    pub(super) async fn condemn(self, reason: DeadLetterReason, failure: Failure) {
+        let calls = self.item.meta.attempt() - 1;
+        self.dead_letter(reason, failure, calls).await;
     }
 
     fn count_dead_letter(&self, reason: DeadLetterReason, failure: &Failure) {

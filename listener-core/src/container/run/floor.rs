@@ -13,7 +13,10 @@ use super::{
 use crate::{
     container::{Counts, observe::Meter},
     handler::{Outcome, Skipped},
-    policy::breaker::{Breaker, Circuit},
+    policy::{
+        breaker::{Breaker, Circuit},
+        solitude::Solitude,
+    },
 };
 
 pub(super) struct Floor {
@@ -29,7 +32,7 @@ pub(super) struct Floor {
     wanted: u16,
     alive: u16,
     idle: BTreeMap<u64, Waker>,
-    runs_alone: bool,
+    solitude: Solitude,
     pub(super) in_calls: usize,
     pub(super) held: HeldCounts,
     pub(super) window: usize,
@@ -76,7 +79,7 @@ impl Floor {
             wanted: 0,
             alive: 0,
             idle: BTreeMap::new(),
-            runs_alone: false,
+            solitude: Solitude::default(),
             in_calls: 0,
             held: HeldCounts::default(),
             window: 0,
@@ -181,16 +184,14 @@ impl Floor {
 
     /// The error says when to look again.
     fn take(&mut self, now: Instant) -> Result<Taken<Item>, Option<Instant>> {
-        let first = self.lanes.next().filter(|_| self.is_open && !self.runs_alone).ok_or(None)?;
+        let first = self.lanes.next().filter(|_| self.is_open).ok_or(None)?;
         let alone = match self.breaker.circuit(now) {
             Circuit::Open { until } => return Err(Some(until)),
             Circuit::Probing => true,
             Circuit::Closed => first.care != Care::None,
         };
         let (running, most) = (self.meter.running(), if alone { 1 } else { self.batch().into() });
-        if alone && running > 0 {
-            return Err(None);
-        }
+        self.solitude.may_start(alone, now).map_err(Some)?;
         if self.lanes.available() < most && !self.is_draining {
             let full_by = first.arrived.checked_add(self.settings.batch_timeout);
             if full_by.is_none_or(|full_by| now < full_by) {
@@ -204,14 +205,16 @@ impl Floor {
                 self.meter.buffer_time.record(now.saturating_duration_since(item.arrived), now);
             }
         }
-        (self.runs_alone, self.in_calls) = (alone, self.in_calls + items.len());
+        self.solitude.started(alone, now);
+        self.in_calls += items.len();
         self.meter.set_running(running + 1, now);
         Ok(items)
     }
 
-    /// A worker has concluded the `messages` that it took.
-    pub(super) fn end_call(&mut self, messages: usize, now: Instant) {
-        (self.runs_alone, self.in_calls) = (false, self.in_calls - messages);
+    /// A worker has concluded the `messages` that it took at `taken_at`.
+    pub(super) fn end_call(&mut self, messages: usize, taken_at: Instant, now: Instant) {
+        self.solitude.ended(taken_at);
+        self.in_calls -= messages;
         self.meter.set_running(self.meter.running() - 1, now);
     }
 

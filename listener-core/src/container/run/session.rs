@@ -2,6 +2,7 @@
 
 use std::{future::pending, sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
 use tokio::{
     sync::{Notify, mpsc},
     time::{Instant, sleep_until, timeout},
@@ -49,6 +50,20 @@ struct Session<'a> {
     idle_reported_at: Option<Instant>,
 }
 
+/// Ends a channel even if its session is dropped at `shutdown-timeout`: a handler's stored `Ack` would keep it open.
+struct Ending<'a>(&'a Link);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        if self.0.channel.is_open() {
+            self.0.flush();
+            // The first poll sends the request.
+            self.0.channel.close().now_or_never();
+        }
+        self.0.ended.cancel();
+    }
+}
+
 pub(super) async fn run_session(supervisor: &mut Supervisor, link: Arc<Link>) -> End {
     let (container, places) = (supervisor.container.clone(), supervisor.places.clone());
     let ((feeds, new_feeds), overflow, wanted) = (mpsc::unbounded_channel(), Overflow::default(), Notify::new());
@@ -66,7 +81,7 @@ pub(super) async fn run_session(supervisor: &mut Supervisor, link: Arc<Link>) ->
         surveyed_at,
         idle_reported_at,
     };
-    let ended = link.ended.clone().drop_guard();
+    let ended = Ending(&link);
     let end = tokio::select! {
         biased;
         error = intake.run() => End::Lost(error.into()),
@@ -103,8 +118,14 @@ impl Session<'_> {
         loop {
             let (orders, now) = (self.supervisor.read_orders(), Instant::now());
             let circuit = container.floor.lock().breaker.circuit(now);
-            if orders.stop || orders.paused {
-                return Ok(if orders.stop { End::Stop } else { End::Pause });
+            if orders.stop {
+                return Ok(End::Stop);
+            } else if orders.paused {
+                if self.pause().await? {
+                    return Ok(End::Pause);
+                }
+                rested = true;
+                continue;
             } else if let Some(queue) = self.link.cancelled_on.get() {
                 return Ok(End::Cancelled(queue.clone()));
             } else if matches!(circuit, Circuit::Open { .. }) && self.may_let_go() {
@@ -144,7 +165,28 @@ impl Session<'_> {
         }
     }
 
-    /// Whether an open breaker can close the channel. A constant window pays a delivery count for every probe.
+    /// Says whether the channel can be closed. If not, the pause has ended first.
+    async fn pause(&mut self) -> Result<bool, Obstacle> {
+        let (container, mut orders) = (self.supervisor.container.clone(), self.supervisor.orders.clone());
+        if !container.layout.single_consumer {
+            self.consumers.cancel_all().await?;
+        }
+        let at_rest = async {
+            // Closing under a running call would have its message handled twice.
+            self.until(|floor| floor.meter.running() == 0).await;
+            if !self.may_let_go() {
+                container.set_state(ListenerState::Paused, None);
+                pending::<()>().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = orders.wait_for(|orders| orders.stop || !orders.paused) => Ok(false),
+            () = at_rest => Ok(true),
+        }
+    }
+
+    /// Whether a pause or an open breaker can close the channel. A constant window pays a delivery count each time.
     fn may_let_go(&self) -> bool {
         let layout = &self.supervisor.container.layout;
         let count = self.link.highest_count();
@@ -196,9 +238,7 @@ impl Session<'_> {
             floor.open();
         }
         drop(floor);
-        let standing = container.standing.lock();
-        let trouble = standing.absences().or_else(|| standing.copy_trouble.clone());
-        drop(standing);
+        let trouble = container.standing.lock().absences().or_else(|| container.stalls.reason());
         match (circuit, trouble) {
             (Circuit::Closed, None) => container.set_state(ListenerState::Consuming, None),
             (Circuit::Closed, trouble) => container.set_state(ListenerState::Degraded, trouble),
@@ -259,7 +299,7 @@ impl Session<'_> {
         }
 
         // Closing under a running call would have its message handled twice.
-        if matches!(end, End::Pause | End::Reshape) {
+        if matches!(end, End::Reshape) {
             self.until(|floor| floor.meter.running() == 0).await;
         }
         let settled = async {

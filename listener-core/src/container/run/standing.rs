@@ -12,8 +12,6 @@ pub(super) struct Standing {
     /// For each queue of the layout.
     pub(super) sightings: Vec<Sighting>,
     pub(super) reconnects: u64,
-    /// Why copies cannot be stored, while they cannot.
-    pub(super) copy_trouble: Option<String>,
     /// What the broker said to the first try, if that is not going to pass by itself.
     pub(super) refusal: Option<String>,
 }
@@ -32,7 +30,7 @@ pub(super) struct Sighting {
 impl Standing {
     pub(super) fn new(state: ListenerState, queues: usize) -> Self {
         let (bottleneck, sightings) = (Bottleneck::NoMessages, vec![Sighting::default(); queues]);
-        Self { state, reason: None, bottleneck, sightings, reconnects: 0, copy_trouble: None, refusal: None }
+        Self { state, reason: None, bottleneck, sightings, reconnects: 0, refusal: None }
     }
 
     pub(super) fn absences(&self) -> Option<String> {

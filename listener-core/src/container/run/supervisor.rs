@@ -173,7 +173,7 @@ impl Supervisor {
         match obstacle.kind {
             // The broker has not noticed yet that the connection which owns it is dead.
             Kind::InUse if self.places.iter().any(|place| place.is_private) => self.places = fresh_places(container),
-            Kind::InUse => return container.set_state(ListenerState::Standby, None),
+            Kind::InUse if container.layout.exclusive => return container.set_state(ListenerState::Standby, None),
             Kind::ConsumerLimit(most) => drop(container.commons.consumers_per_channel.fetch_min(most, Relaxed)),
             _ if obstacle.is_lasting() && container.state() == ListenerState::Starting => {
                 container.standing.lock().refusal = Some(obstacle.to_string());

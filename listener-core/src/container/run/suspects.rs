@@ -179,10 +179,4 @@ impl Held {
         });
         self.condemn(DeadLetterReason::RedeliveryLimit, failure).await;
     }
-
-    /// Dead-letters it without a call.
-    pub(super) async fn condemn(self, reason: DeadLetterReason, failure: Failure) {
-        let calls = self.item.meta.attempt() - 1;
-        self.dead_letter(reason, failure, calls).await;
-    }
 }

@@ -133,11 +133,11 @@ impl Tuner {
             let is_late = look.oldest.is_some_and(|oldest| now - oldest > settings.consumer_timeout / 4);
             let (from, timeout) = (window::constant_window(settings, batch), settings.consumer_timeout);
             // Only busy workers count: a retry that holds the line says nothing about the handler's speed.
-            if let Some(per_message) =
-                per_message.filter(|_| is_late && look.running > 0 && self.shrunk_window.is_none())
-            {
-                let per_place = per_message / u32::from(look.running) * queues as u32;
-                self.shrunk_window = window::shrunk_window(from, per_place, timeout, batch);
+            if is_late && look.running > 0 && self.shrunk_window.is_none() {
+                let shrunk = |per_message: Option<Duration>| {
+                    window::shrunk_window(from, per_message? / u32::from(look.running) * queues as u32, timeout, batch)
+                };
+                self.shrunk_window = shrunk(self.usage.usual_per_message(workers)).and(shrunk(per_message));
                 self.shrunk_window.into_iter().for_each(|to| container.announce(EventKind::WindowShrunk { from, to }));
             }
             return;

@@ -48,7 +48,8 @@ fn surroundings(container: &Container, floor: &Floor) -> Arc<Surroundings> {
     let (commons, blocking) = (&container.commons, TaskTracker::new());
     blocking.close();
     let (states, settings, _alive) = (commons.states.clone(), floor.settings.clone(), commons.handlers.token());
-    Arc::new(Surroundings { states, settings, blocking, gate: floor.gate(), _alive })
+    let (gate, stalls) = (floor.gate(), container.stalls.clone());
+    Arc::new(Surroundings { states, settings, blocking, gate, stalls, _alive })
 }
 
 struct Worker {
@@ -133,7 +134,7 @@ impl Worker {
             // It will come again, and this process has survived it.
             self.container.write_note(item, 0).await;
         }
-        (self.conclude(items, outcomes, taken, started, now), now)
+        (self.conclude(items, outcomes, (taken, taken_at), started, now), now)
     }
 
     /// A batch from several queues counts for that of its first message.
@@ -203,7 +204,14 @@ impl Worker {
         }
     }
 
-    fn conclude(&self, items: Taken<Item>, outcomes: Outcomes, taken: usize, started: Instant, now: Instant) -> bool {
+    fn conclude(
+        &self,
+        items: Taken<Item>,
+        outcomes: Outcomes,
+        (taken, taken_at): (usize, Instant),
+        started: Instant,
+        now: Instant,
+    ) -> bool {
         let (called, mut finished) = (items.len(), Taken::new());
         for (item, outcome) in items.into_iter().zip(outcomes) {
             if outcome.is_finished() {
@@ -221,7 +229,7 @@ impl Worker {
         if called > 0 {
             floor.meter.called(called, now - started, now);
         }
-        floor.end_call(taken, now);
+        floor.end_call(taken, taken_at, now);
         let woke_others = floor.rouse(1);
         drop(floor);
         self.container.note_breaker_closed(closed);

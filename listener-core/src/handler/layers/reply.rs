@@ -5,7 +5,7 @@ use tower::{Layer, Service};
 
 use crate::{
     broker::{BrokerErrorKind, DIRECT_REPLY_TO},
-    handler::{CallService, Deferred, Meta, Outcome, around, outcome::Returned},
+    handler::{CallService, Deferred, Meta, Outcome, Stalls, around, outcome::Returned},
     message::{Failure, Outgoing},
     policy::backoff::Backoff,
     publish::{Publisher, reply_address},
@@ -19,7 +19,8 @@ const REFUSALS: u32 = 4;
 pub(crate) fn send_replies(inner: CallService, publisher: Publisher, fallback: Option<String>) -> CallService {
     let replier = Arc::new(Replier { publisher, fallback });
     let layer = around(move |call, inner| {
-        let (replier, request, running) = (replier.clone(), call.meta().clone(), inner.call(call));
+        let (replier, request, surroundings) = (replier.clone(), call.meta().clone(), call.surroundings.clone());
+        let running = inner.call(call);
         Box::pin(async move {
             let mut outcomes = running.await?;
             let is_handled = |outcome: &Outcome| !matches!(outcome, Outcome::Failed(_) | Outcome::Again);
@@ -27,7 +28,7 @@ pub(crate) fn send_replies(inner: CallService, publisher: Publisher, fallback: O
             let Some(reply) = reply.and_then(|reply| replier.address(reply, &request)) else {
                 return Ok(outcomes);
             };
-            let mut sending = replier.send(reply).boxed().shared();
+            let mut sending = replier.send(reply, surroundings.stalls.clone()).boxed().shared();
             // The first poll sends it, so replies leave in the order of their calls.
             tokio::task::unconstrained(&mut sending).now_or_never();
             for outcome in outcomes.iter_mut() {
@@ -73,12 +74,15 @@ impl Replier {
         Some(reply)
     }
 
-    async fn send(self: Arc<Self>, reply: Outgoing) -> Result<(), Failure> {
+    async fn send(self: Arc<Self>, reply: Outgoing, stalls: Stalls) -> Result<(), Failure> {
         use BrokerErrorKind::{AccessRefused, Invalid, NotFound, Refused, Unroutable};
-        let (mut backoff, mut refusals) = (Backoff::default(), 0);
+        let (mut backoff, mut refusals, mut _stall) = (Backoff::default(), 0, None);
         loop {
             let Err(error) = self.publisher.send_confirmed(reply.clone()).await else { return Ok(()) };
-            refusals += u32::from(matches!(error.kind(), AccessRefused | NotFound | Refused | Unroutable));
+            match error.kind() {
+                AccessRefused | NotFound | Refused | Unroutable | Invalid => refusals += 1,
+                _ => _stall = Some(stalls.begin(format!("a reply cannot be sent: {error}"))),
+            }
             if refusals > REFUSALS || error.kind() == Invalid {
                 return Err(Failure::permanent(format!("it was handled, but its reply could not be sent: {error}")));
             }

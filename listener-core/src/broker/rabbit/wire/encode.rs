@@ -57,6 +57,11 @@ pub(crate) fn head(channel: u16, message: &Outgoing, frame_max: usize) -> Result
     }
 }
 
+/// Fails for a message that AMQP cannot carry, whatever the broker's frame size.
+pub fn check_sendable(message: &Outgoing) -> Result<(), BrokerError> {
+    head(0, message, usize::MAX).map(drop)
+}
+
 pub(crate) fn body(out: &mut Vec<u8>, channel: u16, body: &[u8], frame_max: usize) {
     for chunk in body.chunks(frame_max - frame::OVERHEAD) {
         frame::put(out, FRAME_BODY, channel, |out| out.put_slice(chunk));
