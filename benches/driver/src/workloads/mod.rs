@@ -38,7 +38,7 @@ pub(crate) enum Workload {
     Inbox,
     /// Confirmed, persistent publishing; and RPC from 10 callers to 10 workers in the same process
     Publish,
-    /// 200 listeners with no traffic
+    /// 200 listeners with no traffic, over 32 s, in which each of ours looks at its queue once
     Idle,
     /// Batch handlers and dispatch by type, beside loops that cover 100 messages with one ack
     Batches,

@@ -117,7 +117,7 @@ pub(super) fn rpc() -> Comparison {
 }
 
 pub(super) fn idle() -> Comparison {
-    let load = Load { arrival: Arrival::Silence(Duration::from_secs(2)), ..Load::backlog(0) };
+    let load = Load { arrival: Arrival::Silence(Duration::from_secs(32)), ..Load::backlog(0) };
     let ours = Entry::new(load).with(|entry| (entry.job.listeners, entry.needs_new_process) = (200, true));
     // shove needs a type for each queue, so it cannot take a number of listeners.
     let peers = [Spring, Ruststream].map(|peer| ours.by(peer).aside());
