@@ -313,7 +313,7 @@ async fn a_copy_that_is_cut_off_is_not_taken_for_stored() {
         rig.link.freeze_all_but_first();
         rig.record.wait_for_event(|event| matches!(event, EventKind::Failed { .. })).await;
         rig.publish([job(1)]).await;
-        eventually("the other connection to work", async || status(&containers).counts.received == 2).await;
+        eventually("the other connection to work", async || status(&containers).counts.received >= 2).await;
         rig.link.cut();
         rig.link.thaw();
         eventually("a dead letter", async || rig.client.ready(&rig.dlq()).await > 0).await;

@@ -5,7 +5,7 @@ use std::{future::pending, sync::Arc, time::Duration};
 use futures_util::FutureExt;
 use tokio::{
     sync::{Notify, mpsc},
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use super::{
@@ -176,7 +176,7 @@ impl Session<'_> {
             self.until(|floor| floor.meter.running() == 0).await;
             if !self.may_let_go() {
                 container.set_state(ListenerState::Paused, None);
-                pending::<()>().await;
+                sleep(container.orders().settings.consumer_timeout / 4).await;
             }
         };
         tokio::select! {
