@@ -3,8 +3,12 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use testbed::{Broker, BrokerVersion, Client, Cluster, Database, Postgres, lapin::options::BasicGetOptions};
-use tokio::time::sleep;
+use futures_util::{StreamExt, TryStreamExt};
+use testbed::{
+    Broker, BrokerVersion, Client, Cluster, Database, Postgres,
+    lapin::options::{BasicConsumeOptions, BasicGetOptions},
+};
+use tokio::time::{sleep, timeout};
 
 use crate::{
     audit::{Evidence, audit},
@@ -166,7 +170,12 @@ impl Stage {
         let client = Client::connect_to(&self.cluster.nodes[0].url()).await;
         for queue in self.cluster.nodes[0].ctl(&["list_queues", "--no-table-headers", "name"])?.lines() {
             let found = if queue.ends_with(".dlq") { &mut evidence.dead_letters } else { &mut evidence.still_queued };
-            found.extend(client.take_all(queue).await.iter().filter_map(|message| number_in(&message.data)));
+            // A quorum queue with a single active consumer refuses `basic.get`.
+            let (count, channel) = (client.ready(queue).await as usize, client.channel().await);
+            let options = BasicConsumeOptions { no_ack: true, ..Default::default() };
+            let messages = channel.basic_consume(queue.into(), "".into(), options, Default::default()).await?;
+            let messages: Vec<_> = timeout(PATIENCE, messages.take(count).try_collect()).await??;
+            found.extend(messages.iter().filter_map(|message| number_in(&message.data)));
         }
         Ok(evidence)
     }
