@@ -6,7 +6,7 @@ use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnord
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{
-    link::Link,
+    outlet::Outlet,
     pipeline::{Job, Shared, window_is_full},
     proven::Proven,
 };
@@ -20,9 +20,9 @@ const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 pub(super) struct Driver {
     shared: Arc<Shared>,
-    link: Option<Arc<Link>>,
+    outlet: Option<Arc<Outlet>>,
     proven: Proven,
-    /// What the link was given and has not confirmed. It counts towards the window even after its caller has
+    /// What the outlet was given and has not confirmed. It counts towards the window even after its caller has
     /// gone, because the connection may still be holding it.
     in_flight: BTreeMap<u64, Job>,
     in_flight_bytes: usize,
@@ -40,7 +40,7 @@ pub(super) struct Driver {
 /// Why no more can be sent just now.
 enum Halt {
     Idle,
-    NeedsLink,
+    NeedsOutlet,
     Waiting,
 }
 
@@ -48,7 +48,7 @@ impl Driver {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
         Self {
             shared,
-            link: None,
+            outlet: None,
             proven: Proven::default(),
             in_flight: BTreeMap::new(),
             in_flight_bytes: 0,
@@ -67,7 +67,7 @@ impl Driver {
                 self.judge_failures().await;
             }
             let busy = match self.send_what_fits() {
-                Halt::NeedsLink => {
+                Halt::NeedsOutlet => {
                     self.connect().await;
                     continue;
                 }
@@ -89,14 +89,14 @@ impl Driver {
     }
 
     fn send_what_fits(&mut self) -> Halt {
-        let blocked = self.link.as_ref().and_then(|link| link.channel.blocked());
+        let blocked = self.outlet.as_ref().and_then(|outlet| outlet.channel.blocked());
         if blocked.is_none()
             && !self.in_flight.is_empty()
             && self.last_sent.elapsed() > self.shared.rules.confirm_timeout
         {
-            self.abandon_link();
+            self.abandon_outlet();
         }
-        let usable = self.link.as_ref().filter(|link| link.is_usable());
+        let usable = self.outlet.as_ref().filter(|outlet| outlet.is_usable());
         let mut line = self.shared.line.lock();
         if usable.is_some() {
             line.obstacle = blocked.as_ref().map(|reason| format!("the broker is blocking publishers: {reason}"));
@@ -113,18 +113,18 @@ impl Driver {
             if (usable.is_some() && blocked.is_some()) || window_is_full(in_flight, self.in_flight_bytes) {
                 break Halt::Waiting;
             }
-            if usable.is_none_or(|link| alone && link.is_awaited()) {
-                break Halt::NeedsLink;
+            if usable.is_none_or(|outlet| alone && outlet.is_awaited()) {
+                break Halt::NeedsOutlet;
             }
             self.alone = alone;
             self.in_flight_bytes += next.get().message.body.len();
             batch.push(next.remove_entry());
         };
         drop(line);
-        if let Some(link) = usable.filter(|_| !batch.is_empty()) {
+        if let Some(outlet) = usable.filter(|_| !batch.is_empty()) {
             self.last_sent = Instant::now();
             for (number, job) in batch {
-                let confirm = link.channel.publish(job.message.clone());
+                let confirm = outlet.channel.publish(job.message.clone());
                 self.confirms.push(confirm.map(move |result| (number, result)).boxed());
                 self.in_flight.insert(number, job);
             }
@@ -133,8 +133,8 @@ impl Driver {
     }
 
     /// Confirms that never come, as from a queue without a leader, must not hold the window for ever.
-    fn abandon_link(&mut self) {
-        self.link = None;
+    fn abandon_outlet(&mut self) {
+        self.outlet = None;
         self.confirms.clear();
         self.in_flight_bytes = 0;
         let text = format!("no confirm within {:?}", self.shared.rules.confirm_timeout);
@@ -147,20 +147,20 @@ impl Driver {
 
     async fn connect(&mut self) {
         let Shared { broker, rules, line, .. } = &*self.shared;
-        if self.link.take().is_some_and(|link| !link.channel.is_open()) {
+        if self.outlet.take().is_some_and(|outlet| !outlet.channel.is_open()) {
             self.proven = Proven::default();
         }
         if let Some(due) = self.next_connect {
             sleep_until(due).await;
         }
         line.lock().obstacle.get_or_insert_with(|| "the broker has not opened a channel yet".to_owned());
-        let opened = timeout(rules.confirm_timeout, Link::open(broker.clone(), rules.callers.clone())).await;
+        let opened = timeout(rules.confirm_timeout, Outlet::open(broker.clone(), rules.callers.clone())).await;
         let no_answer =
             |_| Err(BrokerError::new(BrokerErrorKind::TimedOut, "the broker did not open a channel in time"));
-        // It grows after a success too, in case the link dies before it confirms anything.
+        // It grows after a success too, in case the outlet dies before it confirms anything.
         self.next_connect = Some(Instant::now() + self.backoff.next_wait(fastrand::f64()));
         match opened.unwrap_or_else(no_answer) {
-            Ok(link) => self.link = Some(Arc::new(link)),
+            Ok(outlet) => self.outlet = Some(Arc::new(outlet)),
             Err(error) => {
                 tracing::debug!(%error, "could not open a channel to publish on");
                 let mut line = line.lock();
@@ -173,7 +173,7 @@ impl Driver {
     }
 
     fn answer(&mut self, number: u64, result: Result<(), BrokerError>) {
-        let (Some(mut job), Some(link)) = (self.in_flight.remove(&number), &self.link) else { return };
+        let (Some(mut job), Some(outlet)) = (self.in_flight.remove(&number), &self.outlet) else { return };
         self.in_flight_bytes -= job.message.body.len();
         let kind = result.as_ref().err().map(BrokerError::kind);
         let channel_survived = matches!(kind, None | Some(BrokerErrorKind::Unroutable | BrokerErrorKind::Refused));
@@ -186,11 +186,11 @@ impl Driver {
         // One queue may have taken what another refused.
         job.may_have_arrived |= kind == Some(BrokerErrorKind::Refused) && !job.message.exchange.is_empty();
         match result {
-            Ok(()) => drop(job.caller.send(Ok(link.clone()))),
+            Ok(()) => drop(job.caller.send(Ok(outlet.clone()))),
             Err(error) if channel_survived => job.fail(error),
             Err(error) if self.alone && blames_a_message(error.kind()) => {
                 // The culprit is known, so what was proven still holds.
-                self.link = None;
+                self.outlet = None;
                 job.may_have_arrived &= error.kind() != BrokerErrorKind::Invalid;
                 job.fail(error);
             }

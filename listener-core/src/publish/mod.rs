@@ -3,8 +3,8 @@
 mod address;
 mod driver;
 mod error;
-mod link;
 mod message;
+mod outlet;
 mod pipeline;
 mod proven;
 mod publisher;

@@ -10,7 +10,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{driver::Driver, error::Unconfirmed, link::Link, reply::Callers};
+use super::{driver::Driver, error::Unconfirmed, outlet::Outlet, reply::Callers};
 use crate::{
     broker::{Broker, BrokerError, BrokerErrorKind},
     message::Outgoing,
@@ -66,7 +66,7 @@ pub(super) struct Line {
 
 pub(super) struct Job {
     pub message: Outgoing,
-    pub caller: oneshot::Sender<Result<Arc<Link>, Unconfirmed>>,
+    pub caller: oneshot::Sender<Result<Arc<Outlet>, Unconfirmed>>,
     pub lost_connections: u32,
     pub may_have_arrived: bool,
     /// It was in flight when somebody's message closed the channel, and must go alone to tell whose.
@@ -121,13 +121,13 @@ impl Pipeline {
 pub(super) struct Ticket<'a> {
     shared: &'a Shared,
     number: u64,
-    answer: oneshot::Receiver<Result<Arc<Link>, Unconfirmed>>,
+    answer: oneshot::Receiver<Result<Arc<Outlet>, Unconfirmed>>,
     answered: bool,
 }
 
 impl Ticket<'_> {
-    /// The link by which the message was confirmed. `limit` is the whole time allowed, of which `spent` is gone.
-    pub(super) async fn confirmed(mut self, limit: Duration, spent: Duration) -> Result<Arc<Link>, Unconfirmed> {
+    /// The outlet by which the message was confirmed. `limit` is the whole time allowed, of which `spent` is gone.
+    pub(super) async fn confirmed(mut self, limit: Duration, spent: Duration) -> Result<Arc<Outlet>, Unconfirmed> {
         let Ok(answer) = timeout(limit.saturating_sub(spent), &mut self.answer).await else {
             return Err(self.time_out(limit));
         };

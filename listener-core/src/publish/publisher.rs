@@ -160,11 +160,11 @@ impl Publisher {
         let destination = (message.exchange.clone(), message.routing_key.clone());
         let ticket = self.inner.requests.submit(message);
         let no_reply = async {
-            let link = match ticket.confirmed(limit, Duration::ZERO).await {
-                Ok(link) => link,
+            let outlet = match ticket.confirmed(limit, Duration::ZERO).await {
+                Ok(outlet) => outlet,
                 Err(unconfirmed) => return unconfirmed.into(),
             };
-            let (kind, when) = match timeout(limit.saturating_sub(started.elapsed()), link.deaf.cancelled()).await {
+            let (kind, when) = match timeout(limit.saturating_sub(started.elapsed()), outlet.deaf.cancelled()).await {
                 Ok(()) => (PublishErrorKind::ConnectionLost, "before its channel closed".to_owned()),
                 Err(_) => (PublishErrorKind::NoReply, format!("within {limit:?}")),
             };

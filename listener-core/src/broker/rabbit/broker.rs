@@ -67,7 +67,7 @@ impl Connections {
             Purpose::Publish => &self.publish,
         };
         let mut slot = shared_slot.lock();
-        if let Some(live) = slot.connection.clone().filter(|connection| !connection.link.ended.initialized()) {
+        if let Some(live) = slot.connection.clone().filter(|connection| !connection.conduit.ended.initialized()) {
             return Box::pin(async { Ok(live) });
         }
         if let Some(attempt) = slot.attempt.as_ref().and_then(WeakShared::upgrade) {
@@ -110,9 +110,9 @@ impl Broker for RabbitBroker {
         };
         let open = [&closing.consume, &closing.publish].map(|slot| slot.lock().connection.take());
         // A blocked broker would not read the request.
-        let polite = open.iter().flatten().filter(|open| open.link.blocked.lock().is_none()).map(|open| async {
+        let polite = open.iter().flatten().filter(|open| open.conduit.blocked.lock().is_none()).map(|open| async {
             tokio::select! {
-                _ = open.link.ended.wait() => {}
+                _ = open.conduit.ended.wait() => {}
                 _ = open.lapin.close(REPLY_SUCCESS, "OK".into()) => {}
             }
         });

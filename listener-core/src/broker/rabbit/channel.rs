@@ -12,9 +12,9 @@ use lapin::{
 use tokio::{runtime::Handle, time::timeout};
 
 use super::{
+    arrivals::Arrivals,
+    conduit::{ChannelState, Conduit},
     connection::{Connection, Dialler},
-    inbox::Inbox,
-    link::{ChannelState, Link},
     refusal,
     wire::encode,
 };
@@ -29,7 +29,7 @@ use crate::{
 pub(super) struct RabbitChannel {
     lapin: lapin::Channel,
     state: Arc<ChannelState>,
-    link: Arc<Link>,
+    conduit: Arc<Conduit>,
     runtime: Handle,
     purpose: Purpose,
     frame_max: usize,
@@ -42,23 +42,23 @@ impl RabbitChannel {
         purpose: Purpose,
         dialler: &Dialler,
     ) -> Result<Self, BrokerError> {
-        let Connection { lapin, link, runtime, address, frame_max } = connection;
+        let Connection { lapin, conduit, runtime, address, frame_max } = connection;
         let rpc_timeout = dialler.settings.rpc_timeout.unwrap_or(Duration::MAX);
         let opened = tokio::select! {
             biased;
-            cause = link.ended.wait() => return Err(refusal::closed(cause)),
+            cause = conduit.ended.wait() => return Err(refusal::closed(cause)),
             opened = timeout(rpc_timeout, lapin.create_channel()) => opened,
         };
         let Ok(opened) = opened else {
-            let error = timed_out("channel.open", rpc_timeout, link);
+            let error = timed_out("channel.open", rpc_timeout, conduit);
             // With long heartbeats, or none, this is the only sign that the connection is of no more use.
-            if link.blocked.lock().is_none() {
+            if conduit.blocked.lock().is_none() {
                 dialler.addresses.went_silent(address);
-                link.end(refusal::closed(&error));
+                conduit.end(refusal::closed(&error));
             }
             return Err(error);
         };
-        let lapin = opened.map_err(|error| match (error.kind(), link.ended.get()) {
+        let lapin = opened.map_err(|error| match (error.kind(), conduit.ended.get()) {
             (_, Some(cause)) => refusal::closed(cause),
             (lapin::ErrorKind::ChannelsLimitReached, _) => refusal::closed(format_args!(
                 "all {} channels of the connection are in use. Raise requested-channel-max, or the broker's channel_max",
@@ -66,9 +66,9 @@ impl RabbitChannel {
             )),
             _ => refusal::closed(error),
         })?;
-        let state = link.attach(lapin.id())?;
-        let (link, runtime) = (link.clone(), runtime.clone());
-        let channel = Self { lapin, state, link, runtime, purpose, frame_max: *frame_max, rpc_timeout };
+        let state = conduit.attach(lapin.id())?;
+        let (conduit, runtime) = (conduit.clone(), runtime.clone());
+        let channel = Self { lapin, state, conduit, runtime, purpose, frame_max: *frame_max, rpc_timeout };
         if purpose == Purpose::Publish {
             channel.request("confirm.select", channel.lapin.confirm_select(Default::default())).await?;
         }
@@ -87,7 +87,7 @@ impl RabbitChannel {
         let error = match answer {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(error)) => self.state.ended.get().cloned().unwrap_or_else(|| refusal::closed(error)),
-            Err(_) => timed_out(method, self.rpc_timeout, &self.link),
+            Err(_) => timed_out(method, self.rpc_timeout, &self.conduit),
         };
         self.abandon(&error);
         Err(error)
@@ -107,7 +107,7 @@ impl RabbitChannel {
 
     fn abandon(&self, cause: &BrokerError) {
         self.start_closing();
-        self.link.routes.lock().fail(&self.state, &refusal::closed(cause));
+        self.conduit.routes.lock().fail(&self.state, &refusal::closed(cause));
     }
 
     async fn exchange(
@@ -156,7 +156,7 @@ impl RabbitChannel {
         let head = encode::head(id, &message, self.frame_max)?;
         // Held across the push, so that messages are numbered in the order in which they leave.
         let mut confirms = self.state.confirms.lock();
-        self.link.to_broker.push(|out| {
+        self.conduit.to_broker.push(|out| {
             if !self.is_open() {
                 return Err(self.already_closed());
             }
@@ -221,8 +221,8 @@ impl Channel for RabbitChannel {
         let arguments = self.table(&priority.map(|it| ("x-priority".to_owned(), it.into())).into_iter().collect())?;
         self.request("basic.qos", self.lapin.basic_qos(prefetch, Default::default())).await?;
 
-        let (inbox, deliveries) = Inbox::new(&consumer.queue);
-        self.link.routes.lock().subscribe(&self.state, &consumer.tag, inbox);
+        let (arrivals, deliveries) = Arrivals::new(&consumer.queue);
+        self.conduit.routes.lock().subscribe(&self.state, &consumer.tag, arrivals);
         let mut unread = Unread(Some(self));
         let options = BasicConsumeOptions { exclusive, no_ack, ..Default::default() };
         let started = self.request("basic.consume", self.lapin.basic_consume(queue, tag, options, arguments)).await;
@@ -238,7 +238,7 @@ impl Channel for RabbitChannel {
     }
 
     fn settle(&self, settlement: Settlement) {
-        self.link.to_broker.push(|out| {
+        self.conduit.to_broker.push(|out| {
             if self.is_open() {
                 encode::settlement(out, self.state.id, settlement);
             }
@@ -254,13 +254,13 @@ impl Channel for RabbitChannel {
     }
 
     fn blocked(&self) -> Option<String> {
-        self.link.blocked.lock().clone()
+        self.conduit.blocked.lock().clone()
     }
 
     async fn close(&self) {
         self.start_closing();
         if timeout(self.rpc_timeout, self.state.ended.wait()).await.is_err() {
-            self.abandon(&timed_out("channel.close", self.rpc_timeout, &self.link));
+            self.abandon(&timed_out("channel.close", self.rpc_timeout, &self.conduit));
         }
     }
 }
@@ -286,8 +286,8 @@ fn short(what: &str, text: &str) -> Result<ShortString, BrokerError> {
     encode::short(what, text).map(ShortString::truncated)
 }
 
-fn timed_out(method: &str, limit: Duration, link: &Link) -> BrokerError {
-    let alarm = link.blocked.lock().as_ref().map(|reason| format!(": it blocks publishers ({reason})"));
+fn timed_out(method: &str, limit: Duration, conduit: &Conduit) -> BrokerError {
+    let alarm = conduit.blocked.lock().as_ref().map(|reason| format!(": it blocks publishers ({reason})"));
     let text = format!("the broker did not answer {method} within {limit:?}{}", alarm.unwrap_or_default());
     BrokerError::new(BrokerErrorKind::TimedOut, text)
 }

@@ -13,7 +13,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     addresses::Addresses,
-    link::Link,
+    conduit::Conduit,
     pipe, refusal,
     transport::{self, Transport},
     wire::encode,
@@ -38,7 +38,7 @@ pub(super) struct Dialler {
 
 pub(super) struct Connection {
     pub(super) lapin: lapin::Connection,
-    pub(super) link: Arc<Link>,
+    pub(super) conduit: Arc<Conduit>,
     pub(super) address: Address,
     /// Its tasks end with the connection.
     pub(super) runtime: Handle,
@@ -78,10 +78,10 @@ impl Dialler {
     }
 
     async fn connect_to(&self, address: &Address, purpose: Purpose) -> Result<Connection, BrokerError> {
-        let link = Link::new(self.shut.child_token());
-        let abandoned = link.shut.clone().drop_guard();
+        let conduit = Conduit::new(self.shut.child_token());
+        let abandoned = conduit.shut.clone().drop_guard();
         let (opened, connection) = oneshot::channel();
-        let life = Life { dialler: self.clone(), address: address.clone(), purpose, link: link.clone() };
+        let life = Life { dialler: self.clone(), address: address.clone(), purpose, conduit: conduit.clone() };
         let running = self.threads.token();
         let no_thread = |error| refusal::closed(format_args!("cannot start a thread for the connection: {error}"));
         let run = move || {
@@ -91,14 +91,14 @@ impl Dialler {
                     // A name lookup cannot be interrupted, and is not waited for.
                     runtime.shutdown_background();
                 }
-                Err(error) => life.link.end(no_thread(error)),
+                Err(error) => life.conduit.end(no_thread(error)),
             }
             drop(running);
         };
         thread::Builder::new().name("rabbit-link".to_owned()).spawn(run).map_err(no_thread)?;
         let outcome = tokio::select! {
             biased;
-            cause = link.ended.wait() => Err(cause.clone()),
+            cause = conduit.ended.wait() => Err(cause.clone()),
             Ok(connection) = connection => Ok(connection),
         };
         abandoned.disarm();
@@ -111,20 +111,20 @@ struct Life {
     dialler: Dialler,
     address: Address,
     purpose: Purpose,
-    link: Arc<Link>,
+    conduit: Arc<Conduit>,
 }
 
 impl Life {
     async fn run(&self, opened: oneshot::Sender<Connection>) {
         let (mut pipe, lapins_end) = io::duplex(PIPE_SIZE);
         let ended = async {
-            self.link.ended.wait().await;
+            self.conduit.ended.wait().await;
             sleep(WIND_DOWN).await;
         };
         tokio::select! {
             biased;
-            () = self.link.shut.cancelled() => self.link.end(refusal::closed("the connection was closed")),
-            cause = self.serve(&mut pipe, lapins_end, opened) => self.link.end(cause),
+            () = self.conduit.shut.cancelled() => self.conduit.end(refusal::closed("the connection was closed")),
+            cause = self.serve(&mut pipe, lapins_end, opened) => self.conduit.end(cause),
             () = ended => {}
         }
         // The socket is shut. At the end of its input lapin releases what it holds, which takes this runtime.
@@ -153,7 +153,7 @@ impl Life {
             Ok(socket) => socket,
             Err(error) => return error,
         };
-        let transport = Transport::new(&self.link, settings);
+        let transport = Transport::new(&self.conduit, settings);
         let session = async {
             let name = match self.purpose {
                 Purpose::Consume => settings.name.clone(),
@@ -200,8 +200,8 @@ impl Life {
         self.dialler.addresses.answered(&self.address);
         let heartbeat = Duration::from_secs(lapin.configuration().heartbeat().into());
         let frame_max = lapin.configuration().frame_max() as usize;
-        let (link, address) = (self.link.clone(), self.address.clone());
-        let _ = opened.send(Connection { lapin, link, address, runtime: Handle::current(), frame_max });
+        let (conduit, address) = (self.conduit.clone(), self.address.clone());
+        let _ = opened.send(Connection { lapin, conduit, address, runtime: Handle::current(), frame_max });
         heartbeat
     }
 
@@ -214,6 +214,6 @@ impl Life {
 impl Drop for Life {
     /// Nobody waits for ever on a thread that has panicked.
     fn drop(&mut self) {
-        self.link.end(refusal::closed("the connection's thread ended"));
+        self.conduit.end(refusal::closed("the connection's thread ended"));
     }
 }

@@ -6,13 +6,13 @@
 //! such a property back, and pins a return on the wrong publish.
 
 mod addresses;
+mod arrivals;
 mod broker;
 mod channel;
+mod conduit;
 mod confirms;
 mod connection;
-mod inbox;
-mod link;
-mod outbox;
+mod departures;
 mod pipe;
 mod refusal;
 mod routes;

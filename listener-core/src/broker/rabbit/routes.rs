@@ -6,8 +6,8 @@ use bytes::Buf;
 use lapin::protocol::constants::{FRAME_BODY, FRAME_HEADER};
 
 use super::{
-    inbox::Inbox,
-    link::ChannelState,
+    arrivals::Arrivals,
+    conduit::ChannelState,
     refusal::{self, Refusal},
     wire::{
         BASIC, decode,
@@ -34,7 +34,7 @@ pub(super) struct Routes(BTreeMap<u16, Box<Route>>);
 
 struct Route {
     state: Arc<ChannelState>,
-    consumers: BTreeMap<Box<[u8]>, Arc<Inbox>>,
+    consumers: BTreeMap<Box<[u8]>, Arc<Arrivals>>,
     arriving: Option<Arriving>,
 }
 
@@ -42,7 +42,7 @@ struct Route {
 struct Arriving {
     message: Delivery,
     /// `None` for a return.
-    inbox: Option<Arc<Inbox>>,
+    arrivals: Option<Arc<Arrivals>>,
     body: Vec<u8>,
     size: usize,
 }
@@ -62,11 +62,11 @@ impl Routes {
         state
     }
 
-    /// To be called before the consumer is asked for. If the channel has ended, so does the inbox.
-    pub(super) fn subscribe(&mut self, channel: &ChannelState, tag: &str, inbox: Inbox) {
+    /// To be called before the consumer is asked for. If the channel has ended, so do the arrivals.
+    pub(super) fn subscribe(&mut self, channel: &ChannelState, tag: &str, arrivals: Arrivals) {
         if let Some(route) = self.0.get_mut(&channel.id).filter(|_| channel.is_open()) {
             // The broker refuses a tag that is in use, and its first owner must hear of that.
-            route.consumers.entry(tag.as_bytes().into()).or_insert(Arc::new(inbox));
+            route.consumers.entry(tag.as_bytes().into()).or_insert(Arc::new(arrivals));
         }
     }
 
@@ -91,7 +91,7 @@ impl Routes {
         let _ = route.state.ended.set(cause.clone());
         route.state.confirms.lock().fail(failure.unwrap_or(cause));
         if let Some(failure) = failure {
-            route.consumers.values().for_each(|inbox| inbox.fail(failure.clone()));
+            route.consumers.values().for_each(|arrivals| arrivals.fail(failure.clone()));
         }
     }
 
@@ -109,14 +109,15 @@ impl Routes {
         match (method, route) {
             (DELIVER, Some(route)) => {
                 // A delivery for a consumer that has ended stays unsettled until the channel closes.
-                if let Some(inbox) = route.consumers.get(decode::short(&mut arguments)?) {
-                    let message = decode::delivery(arguments, inbox.queue.clone())?;
-                    route.arriving = Some(Arriving { message, inbox: Some(inbox.clone()), body: Vec::new(), size: 0 });
+                if let Some(arrivals) = route.consumers.get(decode::short(&mut arguments)?) {
+                    let message = decode::delivery(arguments, arrivals.queue.clone())?;
+                    route.arriving =
+                        Some(Arriving { message, arrivals: Some(arrivals.clone()), body: Vec::new(), size: 0 });
                 }
             }
             (RETURN, Some(route)) => {
                 let message = decode::returned(arguments)?;
-                route.arriving = Some(Arriving { message, inbox: None, body: Vec::new(), size: 0 });
+                route.arriving = Some(Arriving { message, arrivals: None, body: Vec::new(), size: 0 });
             }
             (ACK | NACK, Some(route)) => {
                 let (number, bits) = (arguments.try_get_u64()?, arguments.try_get_u8()?);
@@ -148,10 +149,11 @@ impl Route {
         if arriving.body.len() > arriving.size {
             return Err(Malformed);
         }
-        if let Some(Arriving { mut message, inbox, body, .. }) = self.arriving.take_if(|it| it.body.len() == it.size) {
+        if let Some(Arriving { mut message, arrivals, body, .. }) = self.arriving.take_if(|it| it.body.len() == it.size)
+        {
             message.body = body.into();
-            match inbox {
-                Some(inbox) => readers.extend(inbox.push(message)),
+            match arrivals {
+                Some(arrivals) => readers.extend(arrivals.push(message)),
                 None => self.state.confirms.lock().returned(&message),
             }
         }

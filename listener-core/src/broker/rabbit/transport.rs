@@ -13,8 +13,8 @@ use tokio::{
 };
 
 use super::{
-    link::Link,
-    outbox::Outbox,
+    conduit::Conduit,
+    departures::Departures,
     pipe,
     refusal::{self, Refusal},
     routes::Onward,
@@ -66,17 +66,23 @@ pub(super) async fn dial(
 
 /// Lives on its connection's thread.
 pub(super) struct Transport<'a> {
-    link: &'a Link,
+    conduit: &'a Conduit,
     settings: &'a ConnectionSettings,
     /// Bounded by lapin's requests, which these frames answer.
-    to_lapin: Outbox,
+    to_lapin: Departures,
     last_read: Cell<Instant>,
     logged_in: Cell<bool>,
 }
 
 impl<'a> Transport<'a> {
-    pub(super) fn new(link: &'a Link, settings: &'a ConnectionSettings) -> Self {
-        Self { link, settings, to_lapin: Outbox::default(), last_read: Instant::now().into(), logged_in: false.into() }
+    pub(super) fn new(conduit: &'a Conduit, settings: &'a ConnectionSettings) -> Self {
+        Self {
+            conduit,
+            settings,
+            to_lapin: Departures::default(),
+            last_read: Instant::now().into(),
+            logged_in: false.into(),
+        }
     }
 
     /// Runs until the socket or lapin ends, and says why.
@@ -84,7 +90,7 @@ impl<'a> Transport<'a> {
         let (socket_reader, socket_writer) = io::split(socket);
         let (pipe_reader, pipe_writer) = io::split(pipe);
         let write = async {
-            let Err(error) = self.link.to_broker.drain(socket_writer).await;
+            let Err(error) = self.conduit.to_broker.drain(socket_writer).await;
             sleep(LAST_WORDS).await;
             refusal::broken(&error)
         };
@@ -120,13 +126,13 @@ impl<'a> Transport<'a> {
     async fn read_lapin(&self, mut pipe: impl AsyncRead + Unpin) -> Option<Infallible> {
         let mut protocol_header = [0; 8];
         pipe.read_exact(&mut protocol_header).await.ok()?;
-        self.link.to_broker.push(|out| out.extend(protocol_header));
+        self.conduit.to_broker.push(|out| out.extend(protocol_header));
         let mut buffer = Vec::new();
         loop {
             pipe.read_buf(&mut buffer).await.ok().filter(|&read| read > 0)?;
             let mut rest = buffer.as_slice();
             while let Some(frame) = frame::take(&mut rest).ok()? {
-                self.link.to_broker.push(|out| out.extend_from_slice(frame.bytes));
+                self.conduit.to_broker.push(|out| out.extend_from_slice(frame.bytes));
             }
             buffer.drain(..buffer.len() - rest.len());
         }
@@ -154,7 +160,7 @@ impl<'a> Transport<'a> {
             let onward = match frame {
                 Frame { kind: FRAME_HEARTBEAT, .. } => Onward::Nobody,
                 Frame { channel: 0, .. } => self.connection_method(frame.payload)?,
-                _ => self.link.routes.lock().take(&frame, readers)?,
+                _ => self.conduit.routes.lock().take(&frame, readers)?,
             };
             match onward {
                 Onward::Nobody => {}
@@ -171,16 +177,16 @@ impl<'a> Transport<'a> {
         match method {
             START => {
                 if let Some(refusal) = self.missing_mechanism(payload) {
-                    self.link.end(refusal);
+                    self.conduit.end(refusal);
                     return Ok(Onward::Nobody);
                 }
             }
             OPEN_OK => self.logged_in.set(true),
-            CLOSE if self.logged_in.get() => self.link.end(Refusal::read(arguments)?.of("connection")),
-            CLOSE => self.link.end(Refusal::read(arguments)?.of_login()),
+            CLOSE if self.logged_in.get() => self.conduit.end(Refusal::read(arguments)?.of("connection")),
+            CLOSE => self.conduit.end(Refusal::read(arguments)?.of_login()),
             BLOCKED | UNBLOCKED => {
                 let reason = (method == BLOCKED).then(|| decode::short(&mut arguments)).transpose()?;
-                *self.link.blocked.lock() = reason.map(|reason| String::from_utf8_lossy(reason).into_owned());
+                *self.conduit.blocked.lock() = reason.map(|reason| String::from_utf8_lossy(reason).into_owned());
                 // Told of an alarm, lapin would hold back its frames while ours go out, and lose their order.
                 return Ok(Onward::Nobody);
             }

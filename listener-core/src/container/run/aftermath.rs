@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     Container,
     declarations::Obstacle,
-    held::{Held, Purpose},
+    held::{Held, Stage},
 };
 use crate::{
     container::{
@@ -80,7 +80,7 @@ impl Held {
         let (queue, error) = (self.item.meta.queue().to_owned(), brief(&failure));
         container.announce(EventKind::Failed { queue, attempt, error, retry_in });
 
-        self.turn_to(Purpose::Copying);
+        self.turn_to(Stage::Copying);
         match step {
             Some(Step::DeadLetter(reason)) => {
                 let calls = attempt - u32::from(reason == DeadLetterReason::Undecodable);
@@ -141,7 +141,7 @@ impl Held {
     }
 
     async fn wait_in_memory(mut self, wait: Duration) {
-        self.turn_to(Purpose::Waiting);
+        self.turn_to(Stage::Waiting);
         if self.while_ours(self.container.leaving.run_until_cancelled(sleep(wait))).await.is_some() {
             self.item.meta.spend_attempt();
             self.put_back();

@@ -21,17 +21,17 @@ pub(super) struct Held {
     pub(super) container: Arc<Container>,
     pub(super) item: Item,
     holds_key: bool,
-    purpose: Purpose,
+    stage: Stage,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Purpose {
+pub(super) enum Stage {
     Deferred,
     Waiting,
     Copying,
 }
 
-impl Purpose {
+impl Stage {
     fn count(self, counts: &mut HeldCounts) -> &mut usize {
         match self {
             Self::Deferred => &mut counts.deferred,
@@ -43,9 +43,9 @@ impl Purpose {
 
 impl Held {
     /// `holds_key` says that it was taken from the lanes.
-    pub(super) fn new(container: &Arc<Container>, item: Item, holds_key: bool, purpose: Purpose) -> Self {
-        *purpose.count(&mut container.floor.lock().held) += 1;
-        Self { container: container.clone(), item, holds_key, purpose }
+    pub(super) fn new(container: &Arc<Container>, item: Item, holds_key: bool, stage: Stage) -> Self {
+        *stage.count(&mut container.floor.lock().held) += 1;
+        Self { container: container.clone(), item, holds_key, stage }
     }
 
     /// Runs an errand for it, at once up to its first wait, so that errands reach the broker in order. The window
@@ -69,10 +69,10 @@ impl Held {
         if self.item.is_acked { Some(work.await) } else { self.item.feed.link.ended.run_until_cancelled(work).await }
     }
 
-    pub(super) fn turn_to(&mut self, purpose: Purpose) {
+    pub(super) fn turn_to(&mut self, stage: Stage) {
         let counts = &mut self.container.floor.lock().held;
-        *std::mem::replace(&mut self.purpose, purpose).count(counts) -= 1;
-        *purpose.count(counts) += 1;
+        *std::mem::replace(&mut self.stage, stage).count(counts) -= 1;
+        *stage.count(counts) += 1;
     }
 
     pub(super) fn holds_key(&self) -> bool {
@@ -113,7 +113,7 @@ impl Drop for Held {
     fn drop(&mut self) {
         let container = self.container.clone();
         let mut floor = container.floor.lock();
-        *self.purpose.count(&mut floor.held) -= 1;
+        *self.stage.count(&mut floor.held) -= 1;
         self.release(&mut floor);
     }
 }

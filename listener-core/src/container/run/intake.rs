@@ -14,7 +14,7 @@ use tokio::{sync::mpsc::UnboundedReceiver, time::Instant};
 
 use super::{
     Container,
-    held::{Held, Purpose},
+    held::{Held, Stage},
     item::{Care, Feed, Item},
     link::Link,
 };
@@ -137,7 +137,7 @@ impl Intake<'_> {
     /// Gives it back, with its key, unless it must not reach a worker.
     fn sort_out(&self, mut item: Item, max_body_size: u64) -> Option<Item> {
         let container = self.container;
-        let held = |item| Held::new(container, item, false, Purpose::Copying);
+        let held = |item| Held::new(container, item, false, Stage::Copying);
         if item.size() > max_body_size {
             let text = format!("its body has {} bytes, more than max-body-size ({max_body_size})", item.size());
             held(item).send_on(|held| held.condemn(DeadLetterReason::Undecodable, Failure::undecodable(text)));

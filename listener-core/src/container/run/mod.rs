@@ -14,6 +14,7 @@ mod item;
 mod lanes;
 mod ledger;
 mod link;
+mod notes;
 mod session;
 mod standing;
 mod supervisor;

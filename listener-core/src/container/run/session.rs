@@ -12,7 +12,7 @@ use super::{
     consumers::Consumers,
     declarations::Obstacle,
     floor::Floor,
-    held::{Held, Purpose},
+    held::{Held, Stage},
     intake::{Intake, Overflow},
     item::Item,
     link::Link,
@@ -307,7 +307,7 @@ impl Session<'_> {
             // A suspect that never ran must not pay for this return.
             let suspects = container.floor.lock().remove(|item| item.feed.of_suspects && !item.is_acked);
             for item in suspects {
-                Held::new(&container, item, false, Purpose::Copying).send_on(Held::set_aside);
+                Held::new(&container, item, false, Stage::Copying).send_on(Held::set_aside);
             }
             let is_settled = |floor: &Floor| floor.held.deferred + floor.held.copying == 0;
             loop {

@@ -20,7 +20,7 @@ use super::{
     container::Orders,
     declarations::Obstacle,
     floor::Floor,
-    held::{Held, Purpose},
+    held::{Held, Stage},
     link::Link,
     session::{End, run_session},
     survey::survey_while_paused,
@@ -225,7 +225,7 @@ impl Supervisor {
         container.until(|floor| floor.meter.running() == 0 && floor.held.waiting + floor.held.copying == 0).await;
         let acked = container.floor.lock().remove(|item| item.is_acked);
         let returns = acked.into_iter().map(|item| async {
-            let held = Held::new(container, item, false, Purpose::Copying);
+            let held = Held::new(container, item, false, Stage::Copying);
             if held.item.feed.place.is_private || held.move_to_tail().await.is_err() {
                 let failure = Failure::transient("the listener stopped before its next attempt");
                 held.condemn(DeadLetterReason::Exhausted, failure).await;

@@ -19,7 +19,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{
     Container,
     floor::{Floor, Next},
-    held::{Held, Purpose},
+    held::{Held, Stage},
     item::{Care, Item},
     lanes::Taken,
 };
@@ -115,13 +115,13 @@ impl Worker {
         if let Some(gate) = gate {
             match self.wait_for_turn(&mut items, &gate).await {
                 Some(granted) => permit = granted,
-                None => items.drain(..).for_each(|item| self.hold(item, Purpose::Waiting).put_back()),
+                None => items.drain(..).for_each(|item| self.hold(item, Stage::Waiting).put_back()),
             }
             started = Instant::now();
         }
         // What the broker has taken back must not start, because it is being delivered again.
         while let Some(index) = items.iter().position(|item| !item.is_ours()) {
-            drop(self.hold(items.remove(index), Purpose::Waiting));
+            drop(self.hold(items.remove(index), Stage::Waiting));
         }
         let outcomes = if items.is_empty() { Outcomes::default() } else { self.call(&mut items, started).await };
         let now = Instant::now();
@@ -159,13 +159,13 @@ impl Worker {
         if items[0].care != Care::None
             && let Err(failure) = gate.run_until_cancelled(container.clear_the_way(&items[0])).await?
         {
-            let held = self.hold(items.remove(0), Purpose::Copying);
+            let held = self.hold(items.remove(0), Stage::Copying);
             held.send_on(|held| held.condemn(DeadLetterReason::RedeliveryLimit, failure));
         }
         permit.filter(|_| !gate.is_cancelled())
     }
 
-    fn hold(&self, item: Item, purpose: Purpose) -> Held {
+    fn hold(&self, item: Item, purpose: Stage) -> Held {
         Held::new(&self.container, item, true, purpose)
     }
 
@@ -218,7 +218,7 @@ impl Worker {
                 item.ack(now);
                 finished.push((item, outcome));
             } else {
-                self.hold(item, Purpose::Deferred).send_on(|held| held.see_through(outcome));
+                self.hold(item, Stage::Deferred).send_on(|held| held.see_through(outcome));
             }
         }
         let (mut floor, mut closed) = (self.container.floor.lock(), false);

@@ -25,15 +25,15 @@ struct Shared {
 }
 
 /// The transport's end. Dropping it ends the stream.
-pub(super) struct Inbox {
+pub(super) struct Arrivals {
     pub(super) queue: Arc<str>,
     shared: Arc<Mutex<Shared>>,
 }
 
-impl Inbox {
+impl Arrivals {
     pub(super) fn new(queue: &str) -> (Self, Deliveries) {
         let shared = Arc::<Mutex<Shared>>::default();
-        let inbox = Self { queue: queue.into(), shared: shared.clone() };
+        let arrivals = Self { queue: queue.into(), shared: shared.clone() };
         // The reader takes all that has arrived at once, so under load it locks once for many deliveries.
         let mut taken = VecDeque::new();
         let deliveries = stream::poll_fn(move |context| {
@@ -50,7 +50,7 @@ impl Inbox {
             }
             Poll::Ready(taken.pop_front().map(Ok))
         });
-        (inbox, Box::pin(deliveries))
+        (arrivals, Box::pin(deliveries))
     }
 
     /// Returns the reader if it is waiting, so that the caller can wake it once for a whole read.
@@ -66,7 +66,7 @@ impl Inbox {
     }
 }
 
-impl Drop for Inbox {
+impl Drop for Arrivals {
     fn drop(&mut self) {
         let mut shared = self.shared.lock();
         shared.ended = true;

@@ -8,31 +8,31 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use super::reply::Callers;
 use crate::broker::{Broker, BrokerError, Channel, ConsumerSpec, DIRECT_REPLY_TO, Purpose};
 
-/// Replies come only by the channel of their request, so a caller keeps the link until it has its own.
-pub(super) struct Link {
+/// Replies come only by the channel of their request, so a caller keeps the outlet until it has its own.
+pub(super) struct Outlet {
     pub channel: Arc<dyn Channel>,
     /// Cancelled when no more replies can come, even if their reader panicked.
     pub deaf: CancellationToken,
     reader: Option<AbortOnDropHandle<()>>,
 }
 
-impl Link {
+impl Outlet {
     pub(super) async fn open(broker: Arc<dyn Broker>, callers: Option<Arc<Callers>>) -> Result<Self, BrokerError> {
         let channel = broker.channel(Purpose::Publish).await?;
-        let mut link = Self { channel, deaf: CancellationToken::new(), reader: None };
+        let mut outlet = Self { channel, deaf: CancellationToken::new(), reader: None };
         if let Some(callers) = callers {
             let (queue, tag) = (DIRECT_REPLY_TO.to_owned(), "replies".to_owned());
             let consumer = ConsumerSpec { queue, tag, no_ack: true, ..ConsumerSpec::default() };
-            let mut replies = link.channel.consume(&consumer).await?;
-            let hearing = link.deaf.clone().drop_guard();
-            link.reader = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            let mut replies = outlet.channel.consume(&consumer).await?;
+            let hearing = outlet.deaf.clone().drop_guard();
+            outlet.reader = Some(AbortOnDropHandle::new(tokio::spawn(async move {
                 let _hearing = hearing;
                 while let Some(Ok(reply)) = replies.next().await {
                     callers.hand_over(reply);
                 }
             })));
         }
-        Ok(link)
+        Ok(outlet)
     }
 
     pub(super) fn is_usable(&self) -> bool {

@@ -13,12 +13,12 @@ const KEPT_CAPACITY: usize = 1 << 20;
 
 /// Bounded by its writers: the prefetch limits settlements, and publishers limit what is unconfirmed.
 #[derive(Default)]
-pub(super) struct Outbox {
+pub(super) struct Departures {
     frames: Mutex<Vec<u8>>,
     filled: Notify,
 }
 
-impl Outbox {
+impl Departures {
     /// Lets `frames` append whole frames, while nobody else can.
     pub(super) fn push<T>(&self, frames: impl FnOnce(&mut Vec<u8>) -> T) -> T {
         let mut queued = self.frames.lock();

@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
-use super::{confirms::Confirms, outbox::Outbox, routes::Routes};
+use super::{confirms::Confirms, departures::Departures, routes::Routes};
 use crate::broker::BrokerError;
 
 /// The state of one connection.
-pub(super) struct Link {
-    pub(super) to_broker: Outbox,
+pub(super) struct Conduit {
+    pub(super) to_broker: Departures,
     pub(super) routes: Mutex<Routes>,
     /// Why the broker has stopped reading, while it has.
     pub(super) blocked: Mutex<Option<String>>,
@@ -24,7 +24,7 @@ pub(super) struct Link {
     pub(super) shut: CancellationToken,
 }
 
-impl Link {
+impl Conduit {
     pub(super) fn new(shut: CancellationToken) -> Arc<Self> {
         let (to_broker, routes, blocked) = Default::default();
         Arc::new(Self { to_broker, routes, blocked, ended: SetOnce::new(), shut })
@@ -60,7 +60,7 @@ pub(super) struct ChannelState {
 }
 
 impl ChannelState {
-    /// A frame may be sent only if this holds inside [`Outbox::push`]. It turns false before lapin learns of
+    /// A frame may be sent only if this holds inside [`Departures::push`]. It turns false before lapin learns of
     /// the end, so such a frame precedes the `close` or `close-ok`, and never meets the number's next channel.
     pub(super) fn is_open(&self) -> bool {
         self.open.load(Ordering::Acquire)
