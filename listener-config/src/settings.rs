@@ -17,6 +17,9 @@ use crate::{
     spelling::{fold, offer},
 };
 
+const NOTHING_FOUND: &str = "no settings were found under `rabbitmq` or `spring.rabbitmq`, so all are built-in. They \
+    are read from application.{yml,yaml,toml,properties} in the working folder or its `config`, and from the environment.";
+
 /// Checked settings, from files and the environment. Cheap to clone.
 ///
 /// The default has the built-in values only, and reads nothing.
@@ -83,7 +86,11 @@ impl Settings {
 
     fn bind(start: Start, environment: Environment, sources: Sources) -> Result<Self, SettingsError> {
         let properties = Properties::new(&sources.layers, &environment);
-        let bound = bind::bind(&sources, &properties)?;
+        let mut bound = bind::bind(&sources, &properties)?;
+        let mut entries = sources.layers.iter().flatten();
+        if matches!(start, Start::WorkingFolder) && !entries.any(|entry| bind::below_root(entry).is_some()) {
+            bound.warnings.push(NOTHING_FOUND.into());
+        }
         Ok(Self(Arc::new(Loaded { start, environment, sources, properties, bound })))
     }
 
@@ -197,5 +204,20 @@ impl Default for Settings {
 impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Settings").field("connection", self.connection()).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_service_that_finds_no_settings_says_where_it_looked() {
+        let load = |name: &str| {
+            let environment = Environment::new([(name.to_owned(), "mq".to_owned())].into_iter());
+            Settings::read(Start::WorkingFolder, environment, Vec::new()).unwrap()
+        };
+        assert_eq!(load("HOSTNAME").warnings(), [NOTHING_FOUND]);
+        assert!(load("RABBITMQ_HOST").warnings().is_empty());
     }
 }

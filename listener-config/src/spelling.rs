@@ -80,7 +80,7 @@ pub(crate) fn nearest<T: AsRef<str>>(name: &str, candidates: impl IntoIterator<I
 pub(crate) fn offer(name: &str, names: &[&str]) -> String {
     match nearest(name, names, 2) {
         Some(near) => format!("Did you mean `{near}`?"),
-        None if names.is_empty() => "There is none.".into(),
+        None if names.is_empty() => "The settings define none.".into(),
         None => format!("Choose from: {}.", names[..names.len().min(50)].join(", ")),
     }
 }
