@@ -81,7 +81,7 @@ async fn publish(job: &Job) -> Result<()> {
 
 async fn call(job: &Job) -> Result<()> {
     let broker = LapinBroker::new(&job.url).connect().await?;
-    let requester = &broker.requester(Request::default());
+    let requester = &broker.requester(Request::default().persistent(true));
     call_from_all_callers(|order| async move {
         let body = order.to_json();
         let reply = requester.request(OutgoingMessage::new(QUEUE, &body[..]), Duration::from_secs(5)).await?;
