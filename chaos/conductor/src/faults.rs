@@ -9,6 +9,10 @@ use tokio::time::sleep;
 
 use crate::{numbering::Queue, stage::Stage};
 
+/// A node that has just started takes consumers at once, but delivers from its own replicas, which can take six seconds
+/// to catch up. Until then the broker is not back.
+const CATCHING_UP: Duration = Duration::from_secs(7);
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fault {
     KillLeader(Queue),
@@ -62,8 +66,8 @@ impl Fault {
     /// About how long these take on two cores.
     pub(crate) fn time_for(faults: &[Self]) -> Duration {
         let each = faults.iter().map(|fault| match *fault {
-            Self::KillLeader(_) => Duration::from_secs(9),
-            Self::RollingRestart => Duration::from_secs(27),
+            Self::KillLeader(_) => Duration::from_secs(15) + CATCHING_UP,
+            Self::RollingRestart => Duration::from_secs(35) + 3 * CATCHING_UP,
             Self::Alarm { lasts, .. } | Self::Freeze { lasts, .. } => lasts + Duration::from_secs(1),
             _ => Duration::from_secs(1),
         });
@@ -79,12 +83,14 @@ impl Fault {
                 stage.cluster.nodes[leader].kill();
                 slowest = stage.recovery().await?;
                 stage.cluster.nodes[leader].restart()?;
+                sleep(CATCHING_UP).await;
             }
             Self::RollingRestart => {
                 for node in 0..3 {
                     stage.cluster.nodes[node].stop()?;
                     slowest = slowest.max(stage.recovery().await?);
                     stage.cluster.nodes[node].restart()?;
+                    sleep(CATCHING_UP).await;
                 }
             }
             Self::Alarm { node, lasts } => {
