@@ -214,7 +214,7 @@ mod tests {
     #[test]
     fn a_service_that_finds_no_settings_says_where_it_looked() {
         let load = |name: &str| {
-            let environment = Environment::new([(name.to_owned(), "mq".to_owned())].into_iter());
+            let environment = Environment::new([(name.to_owned(), "mq".to_owned())]);
             Settings::read(Start::WorkingFolder, environment, Vec::new()).unwrap()
         };
         assert_eq!(load("HOSTNAME").warnings(), [NOTHING_FOUND]);
