@@ -133,7 +133,9 @@ async fn an_export_is_imported_whole_or_not_at_all() {
 #[tokio::test]
 async fn control_characters_never_reach_the_terminal() {
     let (queues, text) = (Queues::with_letters(0).await, "\u{1b}[2J\u{7}\r\u{7f}\u{9b}\u{202e}\nforged");
-    queues.client.publish(&queues.dlq, [letter(text, text, text)]).await;
+    // RabbitMQ 3.13 drops the connection when it is asked about a missing queue whose name is not Latin-1.
+    let queue = if testbed::is_rabbitmq_3() { text.replace('\u{202e}', "") } else { text.to_owned() };
+    queues.client.publish(&queues.dlq, [letter(&queue, text, text)]).await;
     for arguments in
         ["list", "list --json", "show", "show --json", "export", "replay --dry-run", "replay --dry-run --json"]
     {

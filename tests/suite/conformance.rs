@@ -233,9 +233,10 @@ on_either_broker! {
             stage.fill(&queue, 4).await;
             next_few(&mut active, 2).await;
             old.cancel("old").await.unwrap();
-            if queue_type == "quorum" && is_rabbitmq_3(&stage) {
-                // It waits until the old one has settled.
+            if queue_type == "classic" && is_rabbitmq_3(&stage) {
+                // Before 4.0 it waits until the old one's channel has gone.
                 old.settle(AckThrough(DeliveryTag(2)));
+                old.close().await;
             }
             assert_eq!(bodies(&next_few(&mut waiting, 2).await), ["2", "3"]);
         }
