@@ -296,7 +296,11 @@ async fn while_a_delay_queue_refuses_the_original_stays_and_is_not_called_again(
     rig.record.wait_for_done(1).await;
     eventually_eq("the messages held", 1, async || status(&containers).unacked).await;
 
+    // The broker confirms a copy that reaches a queue as it is deleted, and deletes it too. So none may be on its way.
+    rig.link.freeze_all_but_first();
+    assert_eq!(rig.client.ready(&delay_queue).await, 1);
     rig.client.delete(&delay_queue).await;
+    rig.link.thaw();
     rig.record.wait_for_done(2).await;
     assert_eq!(rig.record.calls_of(0).iter().map(|call| call.meta.attempt()).collect::<Vec<_>>(), [1, 2]);
     rig.stop_leaving(&containers, 0).await;
