@@ -118,6 +118,7 @@ async fn workers_share_consumers_where_the_broker_limits_them(broker: &Broker) {
     rig.record.wait_for_calls(8).await;
     rig.wait_for_consumers(consumers).await;
     let connections = rig.link.attempts();
+    assert!(connections <= 3, "{connections} connections, though the broker's first refusal named its limit");
     sleep(Duration::from_secs(1)).await;
     assert_eq!((status(&containers).state, rig.link.attempts()), (ListenerState::Consuming, connections));
     rig.stop_leaving(&containers, 100).await;

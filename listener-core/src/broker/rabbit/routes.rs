@@ -14,7 +14,10 @@ use super::{
         frame::{Frame, Malformed},
     },
 };
-use crate::{broker::BrokerError, message::Delivery};
+use crate::{
+    broker::{BrokerError, BrokerErrorKind},
+    message::Delivery,
+};
 
 const CHANNEL_CLOSE: (u16, u16) = (20, 40);
 const CHANNEL_CLOSE_OK: (u16, u16) = (20, 41);
@@ -77,10 +80,13 @@ impl Routes {
         }
     }
 
-    /// A request in flight may have caused the end, so it gets `cause`. Consumers and publishers are bystanders.
+    /// A request in flight may have caused the end, so it gets `cause`. Consumers and publishers are bystanders,
+    /// except to a limit on consumers: a listener learns that from whichever of them it hears first.
     pub(super) fn fail_all(&mut self, cause: &BrokerError) {
+        let concerns_all = matches!(cause.kind(), BrokerErrorKind::ConsumerLimit(_));
+        let failure = if concerns_all { cause.clone() } else { refusal::closed(cause) };
         while let Some(&id) = self.0.keys().next() {
-            self.end(id, cause, Some(&refusal::closed(cause)));
+            self.end(id, cause, Some(&failure));
         }
     }
 
