@@ -30,6 +30,27 @@ pub(crate) enum Charge {
     FailedProbe { give_up_if_stuck: bool },
 }
 
+/// What a [`Charge`] comes to, given the queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Spending {
+    Nothing,
+    Attempt,
+    AllAttempts,
+}
+
+impl Charge {
+    /// `others` is how many messages could be probed with instead, if this one can make way and that is known.
+    pub(crate) fn spending(self, settings: Option<BreakerSettings>, others: Option<u32>) -> Spending {
+        // With so few others, the probes may all be poison.
+        let is_stuck = settings.zip(others).is_none_or(|(settings, others)| others <= settings.failure_threshold.get());
+        match self {
+            Self::Attempt => Spending::Attempt,
+            Self::FailedProbe { give_up_if_stuck: true } if is_stuck => Spending::AllAttempts,
+            Self::FailedProbe { .. } | Self::Nothing => Spending::Nothing,
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Breaker {
     failures_in_a_row: u32,
@@ -128,6 +149,13 @@ mod tests {
         assert_eq!(breaker.circuit(now), Circuit::Open { until: now + SECOND });
         assert!(breaker.succeeded(now + SECOND));
         assert_eq!(breaker.circuit(now + SECOND), Circuit::Closed);
+    }
+
+    #[test]
+    fn a_probe_is_given_up_only_when_too_few_others_could_take_its_place() {
+        let spending = |others| Charge::FailedProbe { give_up_if_stuck: true }.spending(settings(), others);
+        let expected = [Spending::AllAttempts, Spending::AllAttempts, Spending::Nothing];
+        assert_eq!([None, Some(3), Some(4)].map(spending), expected);
     }
 
     #[test]

@@ -19,7 +19,7 @@ use crate::{
     handler::Outcome,
     message::{Class, DeadLetterReason, Failure, stored},
     policy::{
-        breaker::{Charge, Circuit},
+        breaker::{Charge, Circuit, Spending},
         retry::{Room, Step, next_step},
     },
 };
@@ -59,18 +59,10 @@ impl Held {
         let (charge, room) = self.charge(&failure, &settings);
         let may_leave_line = !container.layout.is_ordered() && self.item.feed.place.dead_letters.is_some();
         let ready = container.standing.lock().sightings[self.item.feed.place.index].ready;
-        // With so few others, the probes may all be poison.
-        let is_stuck = !may_leave_line
-            || settings
-                .circuit_breaker
-                .zip(ready)
-                .is_none_or(|(breaker, ready)| ready <= breaker.failure_threshold.get());
-        let step = match charge {
-            Charge::Attempt => Some(next_step(&settings.retry, failure.class(), attempt, room)),
-            Charge::FailedProbe { give_up_if_stuck: true } if is_stuck => {
-                settings.retry.max_attempts.map(|_| Step::DeadLetter(DeadLetterReason::Exhausted))
-            }
-            Charge::FailedProbe { .. } | Charge::Nothing => None,
+        let step = match charge.spending(settings.circuit_breaker, ready.filter(|_| may_leave_line)) {
+            Spending::Attempt => Some(next_step(&settings.retry, failure.class(), attempt, room)),
+            Spending::AllAttempts => settings.retry.max_attempts.map(|_| Step::DeadLetter(DeadLetterReason::Exhausted)),
+            Spending::Nothing => None,
         };
         let retry_in = match step {
             Some(Step::WaitInMemory(wait) | Step::WaitOnBroker(wait)) => Some(wait),
