@@ -403,3 +403,16 @@ async fn a_timed_out_plain_function_keeps_its_worker_and_is_not_retried_until_it
         .wait_for_event(|it| matches!(it, EventKind::Failed { error, .. } if error.contains("handler-timeout")))
         .await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_alarm_that_outlasts_the_confirm_timeout_is_reported_and_duplicates_no_copy() {
+    let model = Model::with([job(0).takes(1000).always(Fault::Permanent)]).await;
+    let containers = model.start("").await;
+    model.broker.block_publishers();
+    sleep(Duration::from_secs(100)).await;
+    assert_eq!(status(&containers).state, ListenerState::Degraded);
+    model.broker.unblock_publishers();
+    sleep(Duration::from_secs(5)).await;
+    assert_eq!((model.left("work"), model.left("work.dlq")), (0, 1));
+    assert_eq!(status(&containers).state, ListenerState::Consuming);
+}

@@ -30,9 +30,12 @@ async fn thirty_cuts_during_a_backlog_lose_nothing_and_dead_letter_nothing() {
         rig.link.cut();
         eventually("the loss to be seen", async || status(&containers).reconnects > before).await;
     }
-    rig.record.wait_for_done(4000).await;
+    let whereabouts = async || {
+        let (ready, dead) = (rig.client.ready(&rig.queue).await, rig.client.ready(&rig.dlq()).await);
+        (distinct(rig.record.done()).len(), ready, status(&containers).unacked, dead)
+    };
+    eventually_eq("the messages (handled, ready, held, dead-lettered)", (4000, 0, 0, 0), whereabouts).await;
     rig.wait_for_consumers(4).await;
-    eventually_eq("the messages held", 0, async || status(&containers).unacked).await;
     assert!(rig.record.events().contains(&EventKind::Recovered));
     rig.stop_leaving(&containers, 0).await;
     assert_eq!(rig.client.ready(&rig.dlq()).await, 0);

@@ -3,6 +3,11 @@
 //! A quorum queue counts every return of a prefetched message, run or not, so the count alone cannot tell a
 //! message that crashes the process from its neighbours. Suspects are therefore run alone before they are blamed.
 
+use std::time::Duration;
+
+/// A channel on which no worn message has come for this long has worked them off.
+pub(crate) const CALM: Duration = Duration::from_secs(2);
+
 /// From this count a message is a suspect.
 const SUSPECT_FROM: u32 = 5;
 
@@ -35,9 +40,9 @@ pub(crate) fn treatment(count: u32, excused: u32, limit: u32, ordered: bool) -> 
     let is_suspect = count.saturating_sub(excused) >= SUSPECT_FROM.min(limit.div_ceil(2)).max(1);
     match (ordered, is_suspect) {
         (false, true) => Treatment::SetAside,
-        (false, false) if count > 0 && !can_afford_return(count, limit) => Treatment::MoveToTail,
+        (false, false) if is_worn(count, limit) => Treatment::MoveToTail,
         // Not losing wins over handling: the next returns would drop it.
-        (true, _) if count > 0 && count.saturating_add(1) >= limit => Treatment::DeadLetter,
+        (true, _) if is_nearly_dropped(count, limit) => Treatment::DeadLetter,
         (true, true) => Treatment::RunAloneAfterNote,
         (_, false) => Treatment::Run,
     }
@@ -51,6 +56,22 @@ pub(crate) fn treatment_of_suspect(count: u32, survived: bool) -> Treatment {
 /// Whether messages with this count can be given back once more and still have half of their limit left for crashes.
 pub(crate) fn can_afford_return(count: u32, limit: u32) -> bool {
     count < limit / 2
+}
+
+/// Whether a message has used up half of its limit.
+pub(crate) fn is_worn(count: u32, limit: u32) -> bool {
+    count > 0 && !can_afford_return(count, limit)
+}
+
+/// Whether this may be the last that anybody sees of a message.
+pub(crate) fn is_nearly_dropped(count: u32, limit: u32) -> bool {
+    count > 0 && count.saturating_add(1) >= limit
+}
+
+/// The highest count that messages may have once a channel is lost. `before` is that of the channel before, and `seen`
+/// the highest that came by. The broker also counts what was still on its way, so only a calm channel clears `before`.
+pub(crate) fn wear_after_loss(before: u32, seen: u32, was_calm: bool) -> u32 {
+    if was_calm { seen } else { seen.max(before) }.saturating_add(1)
 }
 
 #[cfg(test)]
@@ -73,6 +94,13 @@ mod tests {
     fn returns_that_this_process_survived_make_no_suspects_but_still_near_the_limit() {
         assert_eq!([9, 10].map(|count| treatment(count, 10, 20, false)), [Run, MoveToTail]);
         assert_eq!([18, 19].map(|count| treatment(count, 19, 20, true)), [Run, DeadLetter]);
+    }
+
+    #[test]
+    fn losses_add_up_unseen_until_a_channel_is_calm() {
+        let wear = (0..10).fold(0, |wear, _| wear_after_loss(wear, 0, false));
+        assert!(is_worn(wear, 20) && !is_worn(wear - 1, 20));
+        assert_eq!([0, 12].map(|seen| wear_after_loss(wear, seen, true)), [1, 13]);
     }
 
     #[test]

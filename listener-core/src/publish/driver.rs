@@ -31,7 +31,8 @@ pub(super) struct Driver {
     alone: bool,
     /// Failures that may be another message's fault. They are judged when nothing else is in flight.
     in_doubt: Vec<(u64, Job, BrokerError)>,
-    last_sent: Instant,
+    /// When a message was last sent, or the broker was last seen to block publishers.
+    awaited_since: Instant,
     /// When the next attempt to connect may be made. The broker's answer to a message resets both.
     next_connect: Option<Instant>,
     backoff: Backoff,
@@ -55,7 +56,7 @@ impl Driver {
             confirms: FuturesUnordered::new(),
             alone: false,
             in_doubt: Vec::new(),
-            last_sent: Instant::now(),
+            awaited_since: Instant::now(),
             next_connect: None,
             backoff: Backoff::default(),
         }
@@ -90,10 +91,9 @@ impl Driver {
 
     fn send_what_fits(&mut self) -> Halt {
         let blocked = self.outlet.as_ref().and_then(|outlet| outlet.channel.blocked());
-        if blocked.is_none()
-            && !self.in_flight.is_empty()
-            && self.last_sent.elapsed() > self.shared.rules.confirm_timeout
-        {
+        if blocked.is_some() {
+            self.awaited_since = Instant::now();
+        } else if !self.in_flight.is_empty() && self.awaited_since.elapsed() > self.shared.rules.confirm_timeout {
             self.abandon_outlet();
         }
         let usable = self.outlet.as_ref().filter(|outlet| outlet.is_usable());
@@ -122,7 +122,7 @@ impl Driver {
         };
         drop(line);
         if let Some(outlet) = usable.filter(|_| !batch.is_empty()) {
-            self.last_sent = Instant::now();
+            self.awaited_since = Instant::now();
             for (number, job) in batch {
                 let confirm = outlet.channel.publish(job.message.clone());
                 self.confirms.push(confirm.map(move |result| (number, result)).boxed());

@@ -105,7 +105,7 @@ impl Pipeline {
         }
         drop(line);
         self.shared.arrived.notify_one();
-        Ticket { shared: &self.shared, number, answer, answered: false }
+        Ticket { shared: &self.shared, number, answer, is_over: false }
     }
 
     /// Ends the driver and its channel for good. Whoever still waits gets an error.
@@ -122,27 +122,48 @@ pub(super) struct Ticket<'a> {
     shared: &'a Shared,
     number: u64,
     answer: oneshot::Receiver<Result<Arc<Outlet>, Unconfirmed>>,
-    answered: bool,
+    /// It was answered or withdrawn.
+    is_over: bool,
 }
 
 impl Ticket<'_> {
     /// The outlet by which the message was confirmed. `limit` is the whole time allowed, of which `spent` is gone.
     pub(super) async fn confirmed(mut self, limit: Duration, spent: Duration) -> Result<Arc<Outlet>, Unconfirmed> {
+        self.wait(limit, spent).await
+    }
+
+    /// Gives up only a message that has not been sent. Of one that has, `overdue` hears each time that `limit` passes.
+    pub(super) async fn seen_through(
+        mut self,
+        limit: Duration,
+        mut overdue: impl FnMut(BrokerError),
+    ) -> Result<(), BrokerError> {
+        loop {
+            match self.wait(limit, Duration::ZERO).await {
+                Err(unconfirmed) if !self.is_over => overdue(unconfirmed.cause),
+                outcome => return outcome.map(drop).map_err(|unconfirmed| unconfirmed.cause),
+            }
+        }
+    }
+
+    async fn wait(&mut self, limit: Duration, spent: Duration) -> Result<Arc<Outlet>, Unconfirmed> {
         let Ok(answer) = timeout(limit.saturating_sub(spent), &mut self.answer).await else {
             return Err(self.time_out(limit));
         };
-        self.answered = true;
+        self.is_over = true;
         answer.unwrap_or_else(|_| {
             let cause = BrokerError::new(BrokerErrorKind::Closed, "the publisher stopped");
             Err(Unconfirmed { cause, may_have_arrived: true, destination: None })
         })
     }
 
-    fn time_out(&self, limit: Duration) -> Unconfirmed {
+    fn time_out(&mut self, limit: Duration) -> Unconfirmed {
         let mut line = self.shared.line.lock();
         let obstacle = line.obstacle.as_ref().map(|obstacle| format!(" ({obstacle})")).unwrap_or_default();
         let cause = BrokerError::new(BrokerErrorKind::TimedOut, format!("no confirm within {limit:?}{obstacle}"));
-        match line.waiting.remove(&self.number) {
+        let withdrawn = line.waiting.remove(&self.number);
+        self.is_over = withdrawn.is_some();
+        match withdrawn {
             Some(job) => unconfirmed(cause, job.may_have_arrived, job.message),
             None => Unconfirmed { cause, may_have_arrived: true, destination: None },
         }
@@ -151,7 +172,7 @@ impl Ticket<'_> {
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        if !self.answered {
+        if !self.is_over {
             // Closed first, so that the driver cannot put the message back afterwards.
             self.answer.close();
             self.shared.line.lock().waiting.remove(&self.number);

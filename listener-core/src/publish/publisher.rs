@@ -204,6 +204,16 @@ impl Publisher {
         confirmed.await.map(drop).map_err(|unconfirmed| unconfirmed.cause)
     }
 
+    /// The same for a message that would be sent again, and so duplicated, if an alarm outlasted `confirm-timeout`.
+    /// `overdue` is told of that instead.
+    pub(crate) async fn send_patiently(
+        &self,
+        message: Outgoing,
+        overdue: impl FnMut(BrokerError),
+    ) -> Result<(), BrokerError> {
+        self.inner.internal.submit(message).seen_through(self.inner.template.confirm_timeout, overdue).await
+    }
+
     fn begin_call(&self) -> Result<impl Sized + use<>, PublishError> {
         // Counted before the check, so that `close` either waits for this call or is seen by it.
         let call = self.inner.calls.token();

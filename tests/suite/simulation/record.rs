@@ -143,6 +143,10 @@ impl Record {
         let window = tuning.prefetch.map(|prefetch| prefetch.max(self.scenario.batch_size) * tuning.most);
         // A queue's last consumer is replaced before it is cancelled, so for a moment a retune has both windows.
         instance.window = instance.window.saturating_add(window.map_or(usize::MAX, usize::from));
+        // So has the change from one call's worth, for a probe or after cuts, to the only consumer's whole window.
+        if tuning.most == 1 && self.scenario.shape.order == Order::None {
+            instance.window = instance.window.saturating_add(self.scenario.batch_size.into());
+        }
         instance.most_workers = instance.most_workers.max(tuning.most.into());
     }
 

@@ -11,7 +11,7 @@ use super::{
     standing::Sighting,
 };
 use crate::{
-    broker::{BrokerError, BrokerErrorKind as Kind, Purpose},
+    broker::{BrokerErrorKind as Kind, Purpose},
     container::{
         commons::Commons,
         plan::{Layout, Place, delay_queue},
@@ -60,14 +60,12 @@ async fn check_listener(commons: &Commons, layout: &Layout, settings: &ListenerS
     }
 }
 
-/// Publishes to a queue that does not exist. `None` if that was confirmed, or is held back as by a memory alarm.
-pub(super) async fn probe_publishing(commons: &Commons, patience: Duration) -> Option<BrokerError> {
-    let probe = Outgoing { routing_key: format!("permission-check.{:016x}", fastrand::u64(..)), ..Default::default() };
-    timeout(patience, commons.publisher.send_confirmed(probe)).await.ok()?.err()
-}
-
+/// Publishes to a queue that does not exist, which only a missing permission can fail.
 async fn check_default_exchange(commons: &Commons) -> Option<String> {
-    let error = probe_publishing(commons, Duration::from_secs(2)).await?;
+    // A memory alarm holds the confirm back, and must not hold the start back.
+    const PATIENCE: Duration = Duration::from_secs(2);
+    let probe = Outgoing { routing_key: format!("permission-check.{:016x}", fastrand::u64(..)), ..Default::default() };
+    let error = timeout(PATIENCE, commons.publisher.send_confirmed(probe)).await.ok()?.err()?;
     let remedy = "Grant the user write permission on amq.default, or set dead-letter.mode to reject";
     let obstacle = Obstacle::while_trying("publish retries and dead letters", remedy, &error);
     (obstacle.kind == Kind::AccessRefused).then(|| obstacle.to_string())

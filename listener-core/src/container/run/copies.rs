@@ -20,13 +20,18 @@ use crate::{
 const SHORTEST_ROUND: Duration = Duration::from_secs(1);
 
 impl Container {
-    /// One try, and a second if the target had to be declared first.
-    pub(super) async fn send_to(&self, target: &Target, message: &Outgoing) -> Result<(), Obstacle> {
+    /// One try, and a second if the target had to be declared first. `overdue` hears of a late confirm.
+    pub(super) async fn send_to(
+        &self,
+        target: &Target,
+        message: &Outgoing,
+        mut overdue: impl FnMut(Obstacle),
+    ) -> Result<(), Obstacle> {
         let (commons, since) = (&self.commons, Instant::now());
-        let mut sent = commons.publisher.send_confirmed(message.clone()).await;
+        let mut sent = commons.publisher.send_patiently(message.clone(), |late| overdue(late.into())).await;
         if sent.as_ref().is_err_and(|error| matches!(error.kind(), Kind::Unroutable | Kind::NotFound)) {
             commons.declarations.repair(target, since).await?;
-            sent = commons.publisher.send_confirmed(message.clone()).await;
+            sent = commons.publisher.send_patiently(message.clone(), |late| overdue(late.into())).await;
         }
         Ok(sent?)
     }
@@ -59,15 +64,18 @@ impl Held {
             &mut copy.properties.headers,
         );
         let trying = async {
-            let (mut backoff, mut _stall) = (Backoff::default(), None);
-            while let Err(obstacle) = container.send_to(target, &copy).await {
+            let (mut backoff, mut stall) = (Backoff::default(), None);
+            let mut report = |obstacle: Obstacle| {
+                container.announce(EventKind::CopyFailed { reason: obstacle.to_string() });
+                let reason = format!("a copy of a failed message cannot be stored: {obstacle}");
+                stall.replace(container.stalls.begin(reason));
+            };
+            while let Err(obstacle) = container.send_to(target, &copy, &mut report).await {
                 if obstacle.is_lasting() && !is_dead_letter {
                     return Err(obstacle);
                 }
                 if obstacle.kind != Kind::Invalid || !stored::drop_largest_header(&mut copy.properties.headers) {
-                    container.announce(EventKind::CopyFailed { reason: obstacle.to_string() });
-                    let reason = format!("a copy of a failed message cannot be stored: {obstacle}");
-                    _stall = Some(container.stalls.begin(reason));
+                    report(obstacle);
                     sleep(backoff.next_wait(fastrand::f64())).await;
                 }
             }
@@ -75,7 +83,9 @@ impl Held {
             self.item.ack(Instant::now());
             Ok(())
         };
-        self.while_ours(trying).await.transpose().map(|moved| moved.is_some())
+        // The copy may soon be all that is left of the message, so it goes on when the channel is lost.
+        let moved = if self.item.is_nearly_dropped() { Some(trying.await) } else { self.while_ours(trying).await };
+        moved.transpose().map(|moved| moved.is_some())
     }
 
     pub(super) async fn dead_letter(mut self, reason: DeadLetterReason, failure: Failure, calls: u32) {

@@ -93,10 +93,13 @@ impl Intake<'_> {
         // In the broker's order, so that acks coalesce across consumers.
         burst.sort_by_key(|(_, delivery)| delivery.tag);
         let Some((_, last)) = burst.last() else { return };
-        let highest_count = burst.iter().map(|(_, delivery)| stored::delivery_count(delivery)).max();
-        self.link.received(last.tag, highest_count.unwrap_or(0));
-
+        let highest_count = burst.iter().map(|(_, delivery)| stored::delivery_count(delivery)).max().unwrap_or(0);
+        self.link.received(last.tag, highest_count);
         let (container, now) = (self.container, Instant::now());
+        if container.is_worn(highest_count) {
+            self.link.saw_worn_message(now);
+        }
+
         let mut floor = container.floor.lock();
         let (settings, batch, mut bytes) = (floor.settings.clone(), floor.batch(), floor.buffered_bytes);
         let mut lacking = (usize::from(floor.workers()) * usize::from(batch)).saturating_sub(floor.lanes.len());

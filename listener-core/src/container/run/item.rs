@@ -13,6 +13,7 @@ use crate::{
     container::plan::Place,
     handler::{Meta, OrderKey, Source},
     message::DeliveryTag,
+    policy::redelivery::is_nearly_dropped,
 };
 
 /// One consumer on the broker.
@@ -78,6 +79,11 @@ impl Item {
     /// False once the broker has it back.
     pub(super) fn is_ours(&self) -> bool {
         self.is_acked || self.feed.link.channel.is_open()
+    }
+
+    /// Whether the broker may drop it if it takes it back.
+    pub(super) fn is_nearly_dropped(&self) -> bool {
+        !self.feed.of_suspects && is_nearly_dropped(self.meta.delivery_count(), self.feed.place.delivery_limit)
     }
 
     pub(super) fn ack(&self, now: Instant) {

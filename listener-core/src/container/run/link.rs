@@ -20,6 +20,7 @@ use super::ledger::Ledger;
 use crate::{
     broker::{Channel, Settlement},
     message::DeliveryTag,
+    policy::redelivery::CALM,
 };
 
 /// Acks that come closer together than this are gathered.
@@ -42,6 +43,8 @@ pub(super) struct Link {
     /// A queue that can be inspected, for a round trip that goes the way of the acks.
     pub(super) witness: OnceLock<Arc<str>>,
     highest_count: AtomicU32,
+    /// When it was opened, or a worn message last came.
+    troubled_at: Mutex<Instant>,
 }
 
 struct Book {
@@ -56,7 +59,8 @@ impl Link {
     pub(super) fn new(channel: Arc<dyn Channel>, earlier_links: u32) -> Self {
         let book = Book { ledger: Ledger::default(), last_flush: None, most_pending: 1, timer_is_set: false };
         let (flush_due, ended, cancelled_on, witness, highest_count) = Default::default();
-        Self { channel, earlier_links, book: Mutex::new(book), flush_due, ended, cancelled_on, witness, highest_count }
+        let (book, troubled_at) = (Mutex::new(book), Mutex::new(Instant::now()));
+        Self { channel, earlier_links, book, flush_due, ended, cancelled_on, witness, highest_count, troubled_at }
     }
 
     pub(super) fn set_window(&self, window: usize) {
@@ -71,6 +75,14 @@ impl Link {
     /// The highest delivery count that has come by.
     pub(super) fn highest_count(&self) -> u32 {
         self.highest_count.load(Relaxed)
+    }
+
+    pub(super) fn saw_worn_message(&self, now: Instant) {
+        *self.troubled_at.lock() = now;
+    }
+
+    pub(super) fn is_calm(&self) -> bool {
+        self.troubled_at.lock().elapsed() >= CALM
     }
 
     pub(super) fn is_settled(&self, tag: DeliveryTag) -> bool {

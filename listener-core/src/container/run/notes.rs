@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Container,
@@ -37,7 +38,10 @@ impl Container {
             body: format!("{} {strikes}", fingerprint(&item.meta)).into(),
             ..Default::default()
         };
-        let _ = self.send_to(&Target::queue(&note.routing_key, vec![Step::SideQueueIfMissing(queue)]), &note).await;
+        let target = Target::queue(&note.routing_key, vec![Step::SideQueueIfMissing(queue)]);
+        // An alarm must not hold the line for as long as it lasts.
+        let overdue = CancellationToken::new();
+        overdue.run_until_cancelled(self.send_to(&target, &note, |_| overdue.cancel())).await;
     }
 
     /// Takes the note that an earlier process left, once for each channel: later notes are this process's own.

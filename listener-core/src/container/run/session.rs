@@ -18,6 +18,7 @@ use super::{
     link::Link,
     supervisor::Supervisor,
     survey::survey,
+    tuner::Appetite,
 };
 use crate::{
     broker::Settlement,
@@ -48,6 +49,8 @@ struct Session<'a> {
     survey: &'a Notify,
     surveyed_at: Instant,
     idle_reported_at: Option<Instant>,
+    /// From a start after losses that wore messages, until the channel is calm.
+    is_wary: bool,
 }
 
 /// Ends a channel even if its session is dropped at `shutdown-timeout`: a handler's stored `Ack` would keep it open.
@@ -71,7 +74,7 @@ pub(super) async fn run_session(supervisor: &mut Supervisor, link: Arc<Link>) ->
     let intake =
         Intake { container: &container, link: &link, new_feeds, overflow: &overflow, last_turn: &mut last_turn };
     let consumers = Consumers::new(&container, &link, feeds);
-    let (surveyed_at, idle_reported_at) = (Instant::now(), None);
+    let (surveyed_at, idle_reported_at, is_wary) = (Instant::now(), None, container.is_worn(supervisor.wear));
     let mut session = Session {
         supervisor,
         link: &link,
@@ -80,6 +83,7 @@ pub(super) async fn run_session(supervisor: &mut Supervisor, link: Arc<Link>) ->
         survey: &wanted,
         surveyed_at,
         idle_reported_at,
+        is_wary,
     };
     let ended = Ending(&link);
     let end = tokio::select! {
@@ -153,7 +157,7 @@ impl Session<'_> {
 
             let closed = is_at_rest && container.floor.lock().breaker.found_nothing(now);
             container.note_breaker_closed(closed);
-            rested = is_at_rest && is_in_shape && circuit == Circuit::Closed && self.rest();
+            rested = is_at_rest && is_in_shape && circuit == Circuit::Closed && !self.is_wary && self.rest();
             let idle_due = orders.settings.idle_event_interval.and_then(|interval| self.report_idle(interval));
             let wake_at = if rested { idle_due } else { Some(self.supervisor.tuner.next_tick()) };
             tokio::select! {
@@ -195,8 +199,14 @@ impl Session<'_> {
 
     /// Says whether the consumers are as they should be, or `None` if that takes a new channel.
     async fn reshape(&mut self, circuit: Circuit) -> Result<Option<bool>, Obstacle> {
+        self.is_wary = self.is_wary && !self.link.is_calm();
+        let appetite = match circuit {
+            Circuit::Closed if self.is_wary => Appetite::Wary,
+            Circuit::Closed => Appetite::Full,
+            _ => Appetite::Probing,
+        };
         let Supervisor { container, tuner, places, priorities, .. } = &mut *self.supervisor;
-        let shape = tuner.shape(container, &container.orders().settings, circuit != Circuit::Closed);
+        let shape = tuner.shape(container, &container.orders().settings, appetite);
         let mut is_in_shape = true;
         for (place, &priority) in places.iter().zip(&*priorities) {
             let sighting = container.standing.lock().sightings[place.index].clone();

@@ -16,7 +16,7 @@ use tokio::{
 
 use super::{
     Container,
-    attach::{attach, probe_publishing},
+    attach::attach,
     container::Orders,
     declarations::Obstacle,
     floor::Floor,
@@ -32,14 +32,11 @@ use crate::{
     container::{EventKind, ListenerState, plan::Place},
     handler::CallService,
     message::{DeadLetterReason, Failure},
-    policy::{backoff::Backoff, breaker::Circuit, redelivery::can_afford_return},
+    policy::{backoff::Backoff, breaker::Circuit, redelivery::wear_after_loss},
 };
 
 /// A channel that lasted this long, or finished a message, was a success: the waits start again from the shortest.
 const STABLE: Duration = Duration::from_secs(2);
-
-/// Longer than the publisher's longest wait before it dials again.
-const REDIAL: Duration = Duration::from_secs(3);
 
 pub(super) struct Supervisor {
     pub(super) container: Arc<Container>,
@@ -55,8 +52,8 @@ pub(super) struct Supervisor {
     workers: JoinSet<()>,
     workers_started: u64,
     links: u32,
-    /// The highest delivery count on its last channel.
-    highest_count: u32,
+    /// The highest delivery count that lost channels may have left on a message.
+    pub(super) wear: u32,
 }
 
 /// Runs a listener until it has stopped, or `shutdown-timeout` after it was told to.
@@ -78,7 +75,7 @@ pub(in crate::container) async fn supervise(container: Arc<Container>, service: 
         workers: JoinSet::new(),
         workers_started: 0,
         links: 0,
-        highest_count: 0,
+        wear: 0,
     };
     let out_of_time = async {
         container.stopping.cancelled().await;
@@ -134,7 +131,10 @@ impl Supervisor {
                     let opened = Instant::now();
                     self.links = self.links.saturating_add(1);
                     let end = run_session(self, link.clone()).await;
-                    self.highest_count = link.highest_count();
+                    self.wear = match end {
+                        End::Lost(_) => wear_after_loss(self.wear, link.highest_count(), link.is_calm()),
+                        _ => 0,
+                    };
                     if opened.elapsed() >= STABLE || progress() > before {
                         backoff = Backoff::default();
                     }
@@ -163,14 +163,6 @@ impl Supervisor {
 
     async fn open(&self, settings: &ListenerSettings) -> Result<Arc<Link>, Obstacle> {
         let (container, commons) = (&self.container, &self.container.commons);
-        // What comes back will have to be copied away. Cuts that beat the publishing connection would use up its limit.
-        let needs_copies = |place: &Arc<Place>| {
-            place.dead_letters.is_some()
-                && !can_afford_return(self.highest_count.saturating_add(1), place.delivery_limit)
-        };
-        if self.places.iter().any(needs_copies) {
-            probe_publishing(commons, REDIAL).await;
-        }
         let channel = commons.broker.channel(broker::Purpose::Consume).await?;
         let places: Vec<&Place> = self.places.iter().map(Arc::as_ref).collect();
         let sightings = attach(commons, &container.layout, places, settings, self.links == 0).await?;

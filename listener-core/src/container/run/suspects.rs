@@ -19,7 +19,7 @@ use crate::{
     },
     handler::Meta,
     message::{DeadLetterReason, Failure, stored},
-    policy::redelivery::{STRIKES_IN_PLACE, Treatment, treatment, treatment_of_suspect},
+    policy::redelivery::{STRIKES_IN_PLACE, Treatment, is_worn, treatment, treatment_of_suspect},
 };
 
 /// The last suspects that this process has had.
@@ -38,6 +38,11 @@ impl Survived {
 }
 
 impl Container {
+    /// Whether this count is half of the delivery limit of any of its queues.
+    pub(super) fn is_worn(&self, count: u32) -> bool {
+        self.layout.places.iter().any(|place| is_worn(count, place.delivery_limit))
+    }
+
     pub(super) fn treatment(&self, item: &Item) -> Treatment {
         let count = item.meta.delivery_count();
         if item.feed.of_suspects {
@@ -118,9 +123,7 @@ impl Held {
 
     /// It could not be moved, so it is treated as in an ordered listener.
     async fn stay(mut self, care: Care) {
-        if treatment(self.item.meta.delivery_count(), 0, self.item.feed.place.delivery_limit, true)
-            == Treatment::DeadLetter
-        {
+        if self.item.is_nearly_dropped() {
             return self.give_up().await;
         }
         self.item.care = care;

@@ -27,6 +27,16 @@ pub(super) struct Tuner {
     pub(super) needs_survey: bool,
 }
 
+/// How much of its window an unordered listener asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Appetite {
+    Full,
+    /// One call's worth for each worker, so that another lost channel costs few messages a delivery count.
+    Wary,
+    /// One message, for the breaker.
+    Probing,
+}
+
 /// One look at the floor.
 struct Look {
     work: Work,
@@ -173,7 +183,7 @@ impl Tuner {
         }
     }
 
-    pub(super) fn shape(&mut self, container: &Container, settings: &ListenerSettings, is_probing: bool) -> Shape {
+    pub(super) fn shape(&mut self, container: &Container, settings: &ListenerSettings, appetite: Appetite) -> Shape {
         let (layout, batch) = (&container.layout, container.floor.lock().batch());
         let (workers, most_workers) =
             (self.workers().min(settings.max_concurrency.get()), settings.max_concurrency.get());
@@ -182,22 +192,23 @@ impl Tuner {
             let shrunk = self.shrunk_window.filter(|_| settings.prefetch == Prefetch::Auto);
             return only(shrunk.unwrap_or(window::constant_window(settings, batch)).max(batch));
         }
-        if is_probing {
+        if appetite == Appetite::Probing {
             return only(1);
         }
         let allowed = container.commons.consumers_per_channel.load(Relaxed);
         let queues = u16::try_from(layout.places.len()).unwrap_or(u16::MAX);
         let for_suspects = container.standing.lock().sightings.iter().filter(|it| it.has_suspects).count() as u16;
         let most_consumers = (allowed.saturating_sub(for_suspects).min(MOST_CONSUMERS) / queues).max(1);
+        let allow = |prefetch: u16| if appetite == Appetite::Wary { batch } else { prefetch.max(batch) };
         match settings.prefetch {
             Prefetch::Fixed(prefetch) => {
-                let prefetch = prefetch.get().max(batch);
+                let prefetch = allow(prefetch.get());
                 let prefetches = window::consumers(workers, most_workers, most_consumers, prefetch);
                 Shape { prefetches, most_unsettled: usize::from(prefetch) * usize::from(most_workers) }
             }
             Prefetch::Auto => {
                 let first = || window::auto_prefetch(None, &Facts::unmeasured(workers, queues.into(), batch), settings);
-                let prefetch = (*self.auto_prefetch.get_or_insert_with(first)).max(batch);
+                let prefetch = allow(*self.auto_prefetch.get_or_insert_with(first));
                 Shape {
                     prefetches: window::consumers(workers, workers, most_consumers, prefetch),
                     most_unsettled: usize::MAX,
