@@ -23,13 +23,15 @@ use self::{record::Record, scenario::Scenario};
 
 const VARIABLE: &str = "SIMULATION_SEEDS";
 const USUAL_SEEDS: Range<u64> = 0..200;
+/// Each leads to a rare state: an alarm past `confirm-timeout`, the end of a probe, a buffer overfull after a pause.
+const RARE_SEEDS: [u64; 3] = [1057, 1230, 2332];
 const REPLAYS: usize = 30;
 
 #[test]
 fn no_scenario_breaks_an_invariant() {
     let number = |text: &str| text.parse::<u64>().unwrap_or_else(|_| panic!("{VARIABLE} must be like 17 or 0..500"));
     let seeds: Vec<_> = match env::var(VARIABLE).as_deref().map(|text| (text, text.split_once(".."))) {
-        Err(_) => USUAL_SEEDS.collect(),
+        Err(_) => USUAL_SEEDS.chain(RARE_SEEDS).collect(),
         Ok((_, Some((first, end)))) => (number(first)..number(end)).collect(),
         Ok((seed, None)) => vec![number(seed); REPLAYS],
     };

@@ -96,6 +96,11 @@ impl Floor {
         if self.takes_batches { self.settings.batch_size.get() } else { 1 }
     }
 
+    /// How many more messages it takes for every worker to have its next call buffered.
+    pub(super) fn lacking(&self) -> usize {
+        (usize::from(self.workers()) * usize::from(self.batch())).saturating_sub(self.lanes.len())
+    }
+
     /// Whether a call must ask the listener's own limit first.
     pub(super) fn is_limited(&self, now: Instant) -> bool {
         self.settings.rate_limit.is_some() || self.backs_off_until.is_some_and(|until| now < until)

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// Deliveries that did not fit in `max-buffered-bytes`. Their bodies are gone, and they are requeued once the
-/// window has shrunk.
+/// window has shrunk or the buffer has room.
 pub(super) type Overflow = Mutex<Vec<(Arc<Feed>, DeliveryTag)>>;
 
 pub(super) struct Intake<'a> {
@@ -102,7 +102,7 @@ impl Intake<'_> {
 
         let mut floor = container.floor.lock();
         let (settings, batch, mut bytes) = (floor.settings.clone(), floor.batch(), floor.buffered_bytes);
-        let mut lacking = (usize::from(floor.workers()) * usize::from(batch)).saturating_sub(floor.lanes.len());
+        let mut lacking = floor.lacking();
         for (feed, delivery) in burst.iter() {
             let counts = &mut floor.meter.counts[feed.place.index];
             counts.received += 1;

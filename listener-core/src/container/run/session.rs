@@ -1,6 +1,10 @@
 //! The life of one channel: steering while it consumes, then giving its messages back in good order.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{
+    future::pending,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use futures_util::FutureExt;
 use tokio::{
@@ -14,7 +18,7 @@ use super::{
     floor::Floor,
     held::{Held, Stage},
     intake::{Intake, Overflow},
-    item::Item,
+    item::{Feed, Item},
     link::Link,
     supervisor::Supervisor,
     survey::survey,
@@ -23,6 +27,7 @@ use super::{
 use crate::{
     broker::Settlement,
     container::{EventKind, ListenerState},
+    message::DeliveryTag,
     policy::{breaker::Circuit, redelivery::can_afford_return},
 };
 
@@ -46,6 +51,8 @@ struct Session<'a> {
     link: &'a Arc<Link>,
     consumers: Consumers<'a>,
     overflow: &'a Overflow,
+    /// Overflow that the tuner has seen.
+    withheld: Vec<(Arc<Feed>, DeliveryTag)>,
     survey: &'a Notify,
     surveyed_at: Instant,
     idle_reported_at: Option<Instant>,
@@ -80,6 +87,7 @@ pub(super) async fn run_session(supervisor: &mut Supervisor, link: Arc<Link>) ->
         link: &link,
         consumers,
         overflow: &overflow,
+        withheld: Vec::new(),
         survey: &wanted,
         surveyed_at,
         idle_reported_at,
@@ -140,8 +148,9 @@ impl Session<'_> {
             if std::mem::take(&mut rested) {
                 tuner.wake(now);
             }
-            let overflow = std::mem::take(&mut *self.overflow.lock());
-            if now >= tuner.next_tick() || !overflow.is_empty() {
+            let withheld = self.withheld.len();
+            self.withheld.append(&mut self.overflow.lock());
+            if now >= tuner.next_tick() || self.withheld.len() > withheld {
                 let round_trip = self.consumers.round_trip.unwrap_or_default();
                 is_at_rest = tuner.measure(&container, &orders.settings, round_trip, now);
                 if tuner.needs_survey || is_at_rest || now >= self.surveyed_at + SURVEY_WHILE_BUSY {
@@ -151,7 +160,7 @@ impl Session<'_> {
             }
             self.supervisor.staff();
             let Some(is_in_shape) = self.reshape(circuit).await? else { return Ok(End::Reshape) };
-            overflow.into_iter().for_each(|(feed, tag)| feed.refuse(tag, Settlement::Requeue));
+            self.return_overflow(orders.settings.max_buffered_bytes);
             self.return_stale(orders.settings.consumer_timeout / 2);
             self.open(circuit);
 
@@ -226,6 +235,15 @@ impl Session<'_> {
             }
         }
         Ok(Some(is_in_shape))
+    }
+
+    /// A consumer that still has its credit would get them straight back, and overflow again.
+    fn return_overflow(&mut self, max_buffered_bytes: u64) {
+        let floor = self.supervisor.container.floor.lock();
+        let has_room = floor.buffered_bytes <= max_buffered_bytes || floor.lacking() > 0;
+        drop(floor);
+        let due = self.withheld.extract_if(.., |(feed, _)| has_room || feed.is_cancelled.load(Relaxed));
+        due.for_each(|(feed, tag)| feed.refuse(tag, Settlement::Requeue));
     }
 
     /// Gives back what has waited so long for a worker that the broker would soon close the channel over it.
