@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rabbit_listener::prelude::*;
-use testbed::{QueueType, amqp_url};
+use testbed::{QueueType, amqp_url, eventually_eq};
 use tests::script::job;
 
 use crate::rig::{Model, Rig, header, sorted, status, up_to, yaml};
@@ -22,7 +22,7 @@ async fn one_listener_serves_two_queues_with_one_worker_or_several() {
         let containers = rig.start_with(&format!("concurrency: {workers}"), rig.listener().queue(&second)).await;
 
         rig.record.wait_for_done(100).await;
-        assert_eq!(rig.client.consumers(&second).await, workers);
+        eventually_eq("the consumers", workers, async || rig.client.consumers(&second).await).await;
         rig.stop_leaving(&containers, 0).await;
         assert_eq!((sorted(rig.record.started()), rig.client.ready(&second).await), (up_to(100), 0));
     }

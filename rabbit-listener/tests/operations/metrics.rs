@@ -20,7 +20,9 @@ fn value(scrape: &str, name: &str, labels: &[&str]) -> f64 {
 
 #[tokio::test]
 async fn after_777_messages_the_very_next_scrape_counts_777() {
-    let served = Served::start(&[], |queue| Listener::new("counted", queue, async || ()).concurrency(3)).await;
+    // With `auto`, a scrape could fall between a consumer and its replacement.
+    let listener = |queue: &str| Listener::new("counted", queue, async || ()).concurrency(3).set("prefetch", 50);
+    let served = Served::start(&[], listener).await;
     served.broker.publish(&served.queue, (0..777).map(|number| number.to_string())).await;
     eventually_eq("successes", 777, async || served.containers.status().listeners[0].counts.succeeded).await;
 
